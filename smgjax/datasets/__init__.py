@@ -1,0 +1,1 @@
+"""From names, files and frames to id-mapped, split interactions."""

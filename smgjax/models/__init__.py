@@ -1,0 +1,1 @@
+"""Encoders, scorers, losses and negative samplers."""

@@ -1,0 +1,1 @@
+"""Full ranking in bounded memory, and measures of its quality."""

@@ -1,0 +1,1 @@
+"""Proposers, fitness functions, equivalence rules and the loop that joins them."""

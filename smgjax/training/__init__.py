@@ -1,0 +1,1 @@
+"""Training one candidate, and mapping that over a population and over devices."""
