@@ -1,0 +1,75 @@
+"""From the rows of a log to a data set: filter, split, and say what the user should know."""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.filters import filtered
+from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
+from smgjax.datasets.splits import split
+from smgjax.errors import SmgjaxError
+
+
+def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False) -> Dataset:
+    """The data set that a log gives under these settings."""
+    if not len(log):
+        raise SmgjaxError(f"{name} has no rows with a user and an item.")
+    rows = len(log) + sum(log.dropped.values())
+    if log.parts is not None and config.split != "auto":
+        log = dataclasses.replace(log, parts=None).noting(
+            f"--split={config.split} replaces the split that came with the data."
+        )
+    if config.test_share is not None and (log.parts is not None or config.split == "last"):
+        raise SmgjaxError("--test_share applies to --split=random and --split=time only.")
+    log = filtered(log, config)
+    parts, how = split(log, config)
+    train, validation, test = (_matrix(log, parts == part) for part in (TRAIN, VALIDATION, TEST))
+    merged = len(log) - train.nnz - validation.nnz - test.nnz
+    dropped = dict(log.dropped)
+    if merged:
+        dropped["repeated pair"] = dropped.get("repeated pair", 0) + int(merged)
+    dataset = Dataset(
+        name,
+        log.user_ids,
+        log.item_ids,
+        train,
+        validation,
+        test,
+        repeats=config.repeats,
+        synthetic=synthetic,
+        read_as=log.read_as,
+        rows=rows,
+        dropped=dropped,
+        split=how,
+    )
+    return dataclasses.replace(dataset, notices=(*log.notices, *_notices(dataset)))
+
+
+def _matrix(log: Log, rows: NDArray[np.bool_]) -> csr_array:
+    users, items = log.users[rows], log.items[rows]
+    shape = (len(log.user_ids), len(log.item_ids))
+    matrix = csr_array((np.ones(len(users), np.float32), (users, items)), shape=shape)
+    matrix.sum_duplicates()
+    matrix.data[:] = 1
+    return matrix
+
+
+def _notices(dataset: Dataset) -> list[str]:
+    notices = []
+    if dataset.synthetic:
+        notices.append("This data is synthetic: a result on it says nothing about real users.")
+    full = np.diff(dataset.all_pairs().indptr) == len(dataset.item_ids)
+    if full.any():
+        notices.append(
+            f"Users who have every item: {full.sum():,}, such as "
+            f"{str(dataset.user_ids[full.argmax()])!r}. Training leaves out a user for whom "
+            "no negative item is left to draw."
+        )
+    for part in ("train", "validation", "test"):
+        if not getattr(dataset, part).nnz:
+            notices.append(f"The {part} part is empty: there are too few pairs for this split.")
+    return notices

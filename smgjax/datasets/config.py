@@ -1,0 +1,57 @@
+"""How a data set is found, read, filtered and split."""
+
+from dataclasses import dataclass
+
+from smgjax.errors import SmgjaxError
+from smgjax.settings import Config, setting
+
+SPLITS = ("auto", "random", "last", "time")
+
+
+@dataclass(frozen=True)
+class DataConfig(Config):
+    """The settings of `load`."""
+
+    data_dir: str | None = setting(
+        None, "Folder that holds the named data sets. Default: $SMGJAX_DATA, then the cache."
+    )
+    user_column: str | None = setting(None, "Name or number (from 1) of the column of users.")
+    item_column: str | None = setting(None, "Name or number (from 1) of the column of items.")
+    time_column: str | None = setting(None, "Name or number (from 1) of the column of times.")
+    rating_column: str | None = setting(None, "Name or number (from 1) of the column of ratings.")
+    min_rating: float | None = setting(None, "Keep only the rows rated at least this.")
+    k_core: int = setting(
+        1, "Drop users and items until each of those left has this many pairs.", least=1
+    )
+    split: str = setting(
+        "auto",
+        "What is held out: pairs at random within each user, each user's last pairs, or all "
+        "pairs after a time. auto keeps a split that comes with the data, and is random otherwise.",
+        choices=SPLITS,
+    )
+    test_share: float | None = setting(
+        None, "Share of the pairs kept for the test. Default: 0.2, or 0.1 by time.", above=0
+    )
+    validation_share: float = setting(
+        0.1, "Share of the training pairs (by time: of all pairs) kept for validation.", above=0
+    )
+    split_seed: int = setting(0, "Seed of the split.", least=0, most=2**32 - 1)
+    repeats: bool = setting(
+        False, "Let an item that a user already has be held out, scored and recommended again."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("test_share", "validation_share"):
+            share = getattr(self, name)
+            if share is not None and share >= 1:
+                raise SmgjaxError(f"--{name} must be below 1, as in 0.2, not {share:g}.")
+        if self.split == "time" and self.share_for_test() + self.validation_share >= 1:
+            raise SmgjaxError("--test_share and --validation_share leave nothing to train on.")
+
+    def share_for_test(self) -> float:
+        """`test_share`, or its default for this kind of split."""
+        return self.test_share or (0.1 if self.split == "time" else 0.2)
+
+
+DEFAULTS = DataConfig()

@@ -1,0 +1,98 @@
+"""A data set: ids, and pairs split three ways."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.summary import DataSummary
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """Users × items matrices of the form `Holdout` describes, with the ids of their axes.
+
+    Attributes:
+        user_ids: The text of each row's id, exactly as it was written.
+        repeats: Whether a pair may be in several parts, and a seen item ranked again.
+        read_as: Sentences that say how the source was read.
+        rows: Rows in the source, dropped ones included.
+        dropped: Rows left out, by reason.
+        split: A phrase that says how the parts were chosen.
+    """
+
+    name: str
+    user_ids: NDArray[np.str_]
+    item_ids: NDArray[np.str_]
+    train: csr_array
+    validation: csr_array
+    test: csr_array
+    repeats: bool = False
+    synthetic: bool = False
+    notices: tuple[str, ...] = ()
+    read_as: tuple[str, ...] = ()
+    rows: int | None = None
+    dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    split: str = "as given"
+
+    def development(self) -> Holdout:
+        """What a search may see: learn from the training pairs, be scored on validation."""
+        return Holdout(self.train, self.validation, self.repeats)
+
+    def final(self) -> Holdout:
+        """Learn from the training and validation pairs, and be scored on the test pairs."""
+        return Holdout(_union(self.train, self.validation), self.test, self.repeats)
+
+    def all_pairs(self) -> csr_array:
+        """Every pair, with the value 1."""
+        return _union(self.train, self.validation, self.test)
+
+    def fingerprint(self) -> str:
+        """SHA-256 of the ids and of each part's pairs. Names and file formats play no part."""
+        header = [self.user_ids.tolist(), self.item_ids.tolist(), self.repeats]
+        digest = hashlib.sha256(json.dumps(header).encode())
+        for part in (self.train, self.validation, self.test):
+            digest.update(part.indptr.astype("<i8").tobytes())
+            digest.update(part.indices.astype("<i4").tobytes())
+            digest.update(part.data.astype("<f4").tobytes())
+        return digest.hexdigest()
+
+    def summary(self) -> DataSummary:
+        """Counts, and how they came about."""
+        stages = {"validation": self.development(), "test": self.final()}
+        pairs = int(self.all_pairs().nnz)
+        return DataSummary(
+            name=self.name,
+            users=len(self.user_ids),
+            items=len(self.item_ids),
+            pairs=pairs,
+            train=int(self.train.nnz),
+            validation=int(self.validation.nnz),
+            test=int(self.test.nnz),
+            synthetic=self.synthetic,
+            repeats=self.repeats,
+            rows=pairs if self.rows is None else self.rows,
+            dropped=dict(self.dropped),
+            read_as=self.read_as,
+            split=self.split,
+            cold_users={part: _cold(stage, axis=1) for part, stage in stages.items()},
+            cold_items={part: _cold(stage, axis=0) for part, stage in stages.items()},
+            fingerprint=self.fingerprint(),
+            notices=self.notices,
+        )
+
+
+def _union(first: csr_array, *others: csr_array) -> csr_array:
+    total = sum(others, start=first)
+    total.sort_indices()
+    total.data[:] = 1
+    return total
+
+
+def _cold(stage: Holdout, axis: int) -> int:
+    return int(((stage.held_out.sum(axis) > 0) & (stage.train.sum(axis) == 0)).sum())

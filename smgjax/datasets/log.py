@@ -1,0 +1,122 @@
+"""Rows as they were read: what every reader returns, before filtering and splitting."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+TRAIN, VALIDATION, TEST = 0, 1, 2
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Log:
+    """One entry of each array for each row.
+
+    Attributes:
+        user_ids: The distinct ids in `id_order`, so that codes do not depend on the row order.
+        users: Each row's index into `user_ids`.
+        times: Numbers that order the rows, if they were asked for.
+        parts: TRAIN, VALIDATION or TEST, if the data came with a split.
+        read_as: Sentences that say how the source was read.
+        dropped: How many rows were left out so far, by reason.
+    """
+
+    user_ids: NDArray[np.str_]
+    item_ids: NDArray[np.str_]
+    users: NDArray[np.int32]
+    items: NDArray[np.int32]
+    times: NDArray[np.number] | None = None
+    ratings: NDArray[np.float64] | None = None
+    parts: NDArray[np.int8] | None = None
+    read_as: tuple[str, ...] = ()
+    dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def pair_codes(self) -> NDArray[np.int64]:
+        """A number for each row, equal where both the user and the item are."""
+        return self.users.astype(np.int64) * len(self.item_ids) + self.items
+
+    def take(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Log":
+        """Those rows, in that order."""
+        names = ("users", "items", "times", "ratings", "parts")
+        columns = {name: getattr(self, name) for name in names}
+        return dataclasses.replace(
+            self, **{name: column[rows] for name, column in columns.items() if column is not None}
+        )
+
+    def keep(self, wanted: NDArray[np.bool_], reason: str) -> "Log":
+        """The wanted rows. The others are counted under `reason`, and unused ids are forgotten."""
+        lost = len(self) - int(wanted.sum())
+        if not lost:
+            return self
+        log = self.take(wanted)
+        user_ids, users = _used(log.user_ids, log.users)
+        item_ids, items = _used(log.item_ids, log.items)
+        dropped = {**self.dropped, reason: self.dropped.get(reason, 0) + lost}
+        return dataclasses.replace(
+            log, user_ids=user_ids, item_ids=item_ids, users=users, items=items, dropped=dropped
+        )
+
+    def noting(self, *notices: str) -> "Log":
+        """The same rows, with more notices."""
+        return dataclasses.replace(self, notices=(*self.notices, *notices))
+
+
+def id_order(ids: NDArray[np.str_]) -> NDArray[np.intp]:
+    """Shorter ids first, then by code point. Plain whole numbers fall in numeric order."""
+    return np.lexsort((ids, np.strings.str_len(ids)))
+
+
+def from_numbers(users: NDArray[np.integer], items: NDArray[np.integer]) -> Log:
+    """A log whose ids are these non-negative numbers, written out."""
+    user_ids, user_codes = np.unique(users, return_inverse=True)
+    item_ids, item_codes = np.unique(items, return_inverse=True)
+    return Log(
+        as_text(user_ids), as_text(item_ids), user_codes.astype("i4"), item_codes.astype("i4")
+    )
+
+
+def as_text(numbers: NDArray[np.integer]) -> NDArray[np.str_]:
+    """Non-negative numbers as ids, in an array no wider than they need."""
+    return numbers.astype(f"U{len(str(numbers.max(initial=0)))}")
+
+
+def join(logs: Sequence[Log], parts: Sequence[int]) -> Log:
+    """The files of a ready-made split as one log that remembers each row's part."""
+    user_ids, users = _merged([(log.user_ids, log.users) for log in logs])
+    item_ids, items = _merged([(log.item_ids, log.items) for log in logs])
+    times = [log.times for log in logs if log.times is not None]
+    ratings = [log.ratings for log in logs if log.ratings is not None]
+    reasons = dict.fromkeys(reason for log in logs for reason in log.dropped)
+    return Log(
+        user_ids,
+        item_ids,
+        users,
+        items,
+        times=np.concatenate(times) if len(times) == len(logs) else None,
+        ratings=np.concatenate(ratings) if len(ratings) == len(logs) else None,
+        parts=np.repeat(np.array(parts, np.int8), [len(log) for log in logs]),
+        read_as=tuple(line for log in logs for line in log.read_as),
+        dropped={reason: sum(log.dropped.get(reason, 0) for log in logs) for reason in reasons},
+        notices=tuple(dict.fromkeys(notice for log in logs for notice in log.notices)),
+    )
+
+
+Coded = tuple[NDArray[np.str_], NDArray[np.int32]]
+
+
+def _used(ids: NDArray[np.str_], codes: NDArray[np.int32]) -> Coded:
+    used = np.bincount(codes, minlength=len(ids)) > 0
+    return ids[used], (np.cumsum(used, dtype=np.int32) - 1)[codes]
+
+
+def _merged(columns: Sequence[Coded]) -> Coded:
+    ids = np.unique(np.concatenate([own for own, _ in columns]))
+    order = id_order(ids)
+    rank = np.argsort(order).astype(np.int32)
+    recoded = [rank[np.searchsorted(ids, own)][codes] for own, codes in columns]
+    return ids[order], np.concatenate(recoded)
