@@ -1,0 +1,151 @@
+"""Rewrites a circuit so that a full ranking needs matrix products, not a vector for each pair.
+
+Every vector in a formula is a sum of terms `c · a ∘ b`, where `a` depends on the user alone, `b`
+on the item alone, and `c` is a scalar. The inner product of two such sums is a sum of scalar
+multiples of `dot(a, b)`, and over all users and items each of those is one matrix product. An L1
+norm does not distribute over a sum, so the vector under it is still built for each pair.
+"""
+
+import itertools
+
+from smgjax.metrics import operators as op
+from smgjax.metrics.circuit import Builder, Circuit, Gate, leading_to
+from smgjax.metrics.tree import Depends, Kind
+
+MAX_GATES = 1024
+MAX_TERMS = 16
+
+Terms = dict[tuple[int, ...], int]
+"""A vector as a sum. Each key lists the one-sided vectors whose elementwise product is a term, and
+its value is the wire of that term's coefficient."""
+
+
+class _CannotFactorError(Exception):
+    pass
+
+
+def is_product(circuit: Circuit, gate: Gate) -> bool:
+    """Whether a gate is the inner product of a user's vector and an item's."""
+    sides = {circuit[argument].side for argument in gate.arguments}
+    return gate.operator is op.DOT and sides == {Depends.USER, Depends.ITEM}
+
+
+def needs_pair_vectors(circuit: Circuit) -> bool:
+    """Whether anything but a matrix product reads a vector for each pair."""
+    return any(
+        gate.side == Depends.PAIR
+        and Kind.VECTOR in gate.operator.inputs
+        and not is_product(circuit, gate)
+        for gate in circuit
+    )
+
+
+def factor(circuit: Circuit) -> Circuit:
+    """The form of an expanded circuit that is cheapest to rank with; it may be the circuit itself.
+
+    The forms are equal in exact arithmetic. In float32, a factored distance between two close,
+    long vectors loses digits, so the ranker checks its leading items against the original.
+    """
+    forms = [circuit]
+    for split_sums in (False, True):
+        try:
+            forms.append(_Factoring(split_sums).rewrite(circuit))
+        except _CannotFactorError:
+            continue
+    return min((form for form in forms if len(form) <= MAX_GATES), key=_cost)
+
+
+def _cost(circuit: Circuit) -> float:
+    """The time for one pair, in matrix products."""
+
+    def cost(gate: Gate) -> float:
+        if is_product(circuit, gate):
+            return 1.0
+        return 3.0 if Kind.VECTOR in gate.operator.inputs else 0.05
+
+    return sum(cost(gate) for gate in circuit if gate.side == Depends.PAIR)
+
+
+class _Factoring:
+    """One rewriting. `split_sums` also opens sums such as `u + ones`, to share more products."""
+
+    def __init__(self, split_sums: bool) -> None:
+        self._split_sums = split_sums
+        self._build = Builder(expand=True)
+        self._terms: dict[int, Terms] = {}
+
+    def rewrite(self, circuit: Circuit) -> Circuit:
+        build = self._build
+        wires: list[int] = []
+        for gate in circuit:
+            arguments = [wires[each] for each in gate.arguments]
+            if not arguments:
+                wires.append(build.add(gate))
+            elif gate.operator is op.DOT and gate.side == Depends.PAIR:
+                wires.append(self._inner(*arguments))
+            else:
+                wires.append(build(gate.operator, *arguments))
+        return leading_to(build.gates, [wires[-1]])[0]
+
+    def _inner(self, left: int, right: int) -> int:
+        build = self._build
+        total = None
+        for factors, coefficient in self._product(self._sum(left), self._sum(right)).items():
+            items = [each for each in factors if build.gates[each].side == Depends.ITEM]
+            others = [each for each in factors if each not in items]
+            moment = build(op.DOT, self._multiplied(others), self._multiplied(items))
+            term = build(op.TIMES, coefficient, moment)
+            total = term if total is None else build(op.PLUS, total, term)
+        return build(op.NUMBER, 0.0) if total is None else total
+
+    def _multiplied(self, factors: list[int]) -> int:
+        product = self._build(op.ONES)
+        for each in factors:
+            product = self._build(op.HADAMARD, product, each)
+        return product
+
+    def _sum(self, wire: int) -> Terms:
+        if wire not in self._terms:
+            self._terms[wire] = self._opened(wire)
+        return self._terms[wire]
+
+    def _opened(self, wire: int) -> Terms:
+        gate, build = self._build.gates[wire], self._build
+        splits = self._split_sums or gate.side == Depends.PAIR
+        match gate.operator, gate.arguments:
+            case op.ONES, _:
+                return {(): build(op.NUMBER, 1.0)}
+            case op.SCALE, (vector, scalar):
+                return self._product(self._sum(vector), {(): scalar})
+            case op.NEG, (vector,):
+                return self._negated(vector)
+            case op.HADAMARD, (left, right):
+                return self._product(self._sum(left), self._sum(right))
+            case op.ADD, (left, right) if splits:
+                return self._collected([*self._sum(left).items(), *self._sum(right).items()])
+            case op.SUB, (left, right) if splits:
+                return self._collected([*self._sum(left).items(), *self._negated(right).items()])
+        if gate.side == Depends.PAIR:
+            raise _CannotFactorError  # A user's operator, of which nothing is known.
+        return {(wire,): build(op.NUMBER, 1.0)}
+
+    def _negated(self, wire: int) -> Terms:
+        return self._product(self._sum(wire), {(): self._build(op.NUMBER, -1.0)})
+
+    def _product(self, left: Terms, right: Terms) -> Terms:
+        return self._collected(
+            [
+                (tuple(sorted(a + b)), self._build(op.TIMES, c, d))
+                for (a, c), (b, d) in itertools.product(left.items(), right.items())
+            ]
+        )
+
+    def _collected(self, terms: list[tuple[tuple[int, ...], int]]) -> Terms:
+        total: Terms = {}
+        for factors, coefficient in terms:
+            if factors in total:
+                coefficient = self._build(op.PLUS, total[factors], coefficient)
+            total[factors] = coefficient
+        if len(total) > MAX_TERMS or any(len(factors) > MAX_TERMS for factors in total):
+            raise _CannotFactorError
+        return {key: wire for key, wire in total.items() if self._build.number(wire) != 0.0}

@@ -1,0 +1,58 @@
+"""A language: the operators that formulas may be drawn from, and how large they may grow."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
+from smgjax.metrics.tree import Depends, Kind, Operator, Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class Language:
+    """Operators and leaves, and the most operations (nodes other than leaves) in a formula."""
+
+    operators: tuple[Operator, ...]
+    max_operations: int = 12
+
+    def leaves(self, kind: Kind) -> list[Operator]:
+        return [each for each in self.operators if each.output is kind and not each.inputs]
+
+    def functions(self, kind: Kind) -> list[Operator]:
+        return [each for each in self.operators if each.output is kind and each.inputs]
+
+    def admits(self, tree: Tree) -> bool:
+        """Whether a tree is a scalar, is small enough, and reads both the user and the item."""
+        present = {node.operator for _, node in tree.walk()}
+        return (
+            tree.kind is Kind.SCALAR
+            and tree.operations <= self.max_operations
+            and {op.U, op.V} <= present <= set(self.operators)
+        )
+
+    def extended(self, extra: Sequence[Operator]) -> "Language":
+        """This language with a user's own operators."""
+        taken = {each.name for each in (*op.TABLE, *self.operators)}
+        for operator in extra:
+            if not isinstance(operator, Operator):
+                raise SmgjaxError(f"Expected an Operator, not {operator!r}.")
+            if operator.name in taken:
+                raise SmgjaxError(f"There is already an operator named {operator.name}.")
+            if not operator.inputs or operator.depends != Depends.NOTHING:
+                raise SmgjaxError(f"The operator {operator.name} must take one or two arguments.")
+            taken.add(operator.name)
+        return dataclasses.replace(self, operators=(*self.operators, *extra))
+
+
+PAPER = Language((op.U, op.V, op.ONES, *op.PAPER_OPERATORS))
+WIDE = Language(op.TABLE)
+
+
+def covering(trees: Iterable[Tree], base: Language = PAPER) -> Language:
+    """The least extension of `base` that holds the operators and the size of every tree."""
+    trees = list(trees)
+    used = [node.operator for tree in trees for _, node in tree.walk()]
+    return Language(
+        tuple(dict.fromkeys((*base.operators, *used))),
+        max([base.max_operations, *(tree.operations for tree in trees)]),
+    )

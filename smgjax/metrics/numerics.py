@@ -1,0 +1,47 @@
+"""Roots, quotients and powers whose values and gradients stay finite.
+
+Each is zero, with a zero gradient, where its argument vanishes. The argument is replaced before
+the operation as well as after it, since a NaN in an unselected branch still poisons a gradient.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+TINY = 1e-12
+"""A length or a divisor up to this size counts as zero."""
+
+
+def root(x: Array) -> Array:
+    vanishes = x <= TINY**2
+    return jnp.where(vanishes, 0.0, jnp.sqrt(jnp.where(vanishes, 1.0, x)))
+
+
+def quotient(a: Array, b: Array) -> Array:
+    vanishes = jnp.abs(b) <= TINY
+    return jnp.where(vanishes, 0.0, a / jnp.where(vanishes, 1.0, b))
+
+
+def power(x: Array, exponent: Array) -> Array:
+    """|x| to the exponent."""
+    vanishes = jnp.abs(x) <= TINY
+    logarithm = jnp.log(jnp.where(vanishes, 1.0, jnp.abs(x)))
+    return jnp.where(vanishes, 0.0, jnp.exp(exponent * logarithm))
+
+
+def symlog(x: Array) -> Array:
+    """log(1 + |x|) with the sign of x."""
+    sign = jnp.where(x < 0, -1.0, 1.0)
+    return sign * jnp.log1p(sign * x)
+
+
+def inner(a: Array, b: Array) -> Array:
+    return jnp.sum(a * b, axis=-1)
+
+
+def l1_norm(a: Array) -> Array:
+    # `abs` has slope 1 at zero, which would push apart coordinates that are already equal.
+    return jnp.sum(jnp.sign(a) * a, axis=-1)
+
+
+def l2_norm(a: Array) -> Array:
+    return root(inner(a, a))

@@ -1,0 +1,100 @@
+"""The operator table: the paper's thirteen operators, and the wider language's beside them."""
+
+import jax
+import jax.numpy as jnp
+
+from smgjax.metrics import numerics
+from smgjax.metrics.numerics import inner, l1_norm, l2_norm, quotient
+from smgjax.metrics.tree import Depends, Kind, Operator
+
+VECTOR, SCALAR = Kind.VECTOR, Kind.SCALAR
+_V, _VV, _S, _SS = (VECTOR,), (VECTOR, VECTOR), (SCALAR,), (SCALAR, SCALAR)
+
+U = Operator("u", (), VECTOR, latex=r"\mathbf{{u}}", depends=Depends.USER)
+V = Operator("v", (), VECTOR, latex=r"\mathbf{{v}}", depends=Depends.ITEM)
+ONES = Operator("ones", (), VECTOR, latex=r"\mathbf{{1}}")
+
+ADD = Operator("add", _VV, VECTOR, jnp.add, "{} + {}")
+SUB = Operator("sub", _VV, VECTOR, jnp.subtract, "{} - {}")
+HADAMARD = Operator("hadamard", _VV, VECTOR, jnp.multiply, r"{} \circ {}")
+PROJECT = Operator(
+    "project",
+    _VV,
+    VECTOR,
+    lambda a, b: quotient(inner(a, b), inner(b, b))[..., None] * b,
+    r"\mathrm{{proj}}_{{{1}}}\left({0}\right)",
+    expand=lambda gate, a, b: gate(SCALE, b, gate(DIVIDE, gate(DOT, a, b), gate(DOT, b, b))),
+)
+UNIT = Operator(
+    "unit",
+    _V,
+    VECTOR,
+    lambda a: quotient(a, l2_norm(a)[..., None]),
+    r"\frac{{{0}}}{{\left\Vert {0} \right\Vert_2}}",
+    expand=lambda gate, a: gate(SCALE, a, gate(DIVIDE, gate(NUMBER, 1.0), gate(L2_NORM, a))),
+)
+SCALE = Operator("scale", _V, VECTOR, lambda a, c: c[..., None] * a, r"{1}\,{0}", constant=True)
+NEG = Operator("neg", _V, VECTOR, jnp.negative, "-{}")
+DOT = Operator("dot", _VV, SCALAR, inner, r"\left\langle {}, {} \right\rangle")
+COS = Operator(
+    "cos",
+    _VV,
+    SCALAR,
+    lambda a, b: quotient(inner(a, b), l2_norm(a) * l2_norm(b)),
+    r"\cos\left({}, {}\right)",
+    expand=lambda gate, a, b: gate(
+        DIVIDE, gate(DOT, a, b), gate(TIMES, gate(L2_NORM, a), gate(L2_NORM, b))
+    ),
+)
+L1_DISTANCE = Operator(
+    "l1_distance", _VV, SCALAR, lambda a, b: l1_norm(a - b), r"\left\Vert {} - {} \right\Vert_1"
+)
+L2_DISTANCE = Operator(
+    "l2_distance",
+    _VV,
+    SCALAR,
+    lambda a, b: l2_norm(a - b),
+    r"\left\Vert {} - {} \right\Vert_2",
+    expand=lambda gate, a, b: gate(L2_NORM, gate(SUB, a, b)),
+)
+L1_NORM = Operator("l1_norm", _V, SCALAR, l1_norm, r"\left\Vert {} \right\Vert_1")
+L2_NORM = Operator(
+    "l2_norm",
+    _V,
+    SCALAR,
+    l2_norm,
+    r"\left\Vert {} \right\Vert_2",
+    expand=lambda gate, a: gate(SQRT, gate(DOT, a, a)),
+)
+
+WEIGHTS = Operator("weights", (), VECTOR, latex=r"\mathbf{{w}}", depends=Depends.LEARNED)
+NUMBER = Operator("number", (), SCALAR, latex="{}", constant=True)
+LEARNED = Operator("learned", (), SCALAR, latex="{}", constant=True, depends=Depends.LEARNED)
+POPULARITY = Operator("popularity", (), SCALAR, latex=r"\mathrm{{pop}}", depends=Depends.ITEM)
+
+PLUS = Operator("plus", _SS, SCALAR, jnp.add, "{} + {}")
+MINUS = Operator("minus", _SS, SCALAR, jnp.subtract, "{} - {}")
+TIMES = Operator("times", _SS, SCALAR, jnp.multiply, r"{} \cdot {}")
+DIVIDE = Operator("divide", _SS, SCALAR, quotient, r"\frac{{{}}}{{{}}}")
+POWER = Operator("power", _SS, SCALAR, numerics.power, r"\left|{}\right|^{{{}}}")
+NEGATE = Operator("negate", _S, SCALAR, jnp.negative, "-{}")
+SQUARE = Operator(
+    "square", _S, SCALAR, jnp.square, "{{{}}}^2", expand=lambda gate, a: gate(TIMES, a, a)
+)
+SQRT = Operator("sqrt", _S, SCALAR, numerics.root, r"\sqrt{{{}}}")
+TANH = Operator("tanh", _S, SCALAR, jnp.tanh, r"\tanh\left({}\right)")
+SOFTPLUS = Operator("softplus", _S, SCALAR, jax.nn.softplus, r"\mathrm{{softplus}}\left({}\right)")
+SYMLOG = Operator("symlog", _S, SCALAR, numerics.symlog, r"\mathrm{{symlog}}\left({}\right)")
+
+PAPER_OPERATORS = (
+    *(ADD, SUB, HADAMARD, PROJECT, UNIT, SCALE, NEG),
+    *(DOT, COS, L1_DISTANCE, L2_DISTANCE, L1_NORM, L2_NORM),
+)
+SCALAR_OPERATORS = (PLUS, MINUS, TIMES, DIVIDE, POWER, NEGATE, SQUARE, SQRT, TANH, SOFTPLUS, SYMLOG)
+VECTOR_LEAVES = (U, V, ONES, WEIGHTS)
+FEATURES = (POPULARITY,)
+"""Scalar leaves that the data supplies, in the order of the last axis of `features`."""
+
+TABLE = (*VECTOR_LEAVES, NUMBER, LEARNED, *FEATURES, *PAPER_OPERATORS, *SCALAR_OPERATORS)
+PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)
+"""What is left of a formula once every operator is expanded."""

@@ -1,0 +1,124 @@
+"""Text to trees. Python's own parser reads the syntax; nothing is ever evaluated."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
+from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Kind, Operator, Tree
+from smgjax.settings import suggestion
+
+MAX_LENGTH = 4000
+
+# Operators that share a symbol. Either one's name stands for both: the arguments decide.
+_SYMBOLS: Mapping[type, tuple[Operator, ...]] = {
+    ast.Add: (op.PLUS, op.ADD),
+    ast.Sub: (op.MINUS, op.SUB),
+    ast.Mult: (op.TIMES, op.HADAMARD),
+    ast.USub: (op.NEGATE, op.NEG),
+    ast.Div: (op.DIVIDE,),
+    ast.Pow: (op.POWER,),
+}
+
+
+class FormulaError(SmgjaxError):
+    """A formula that cannot be read. `column` is the place of the fault, counted from 0."""
+
+    def __init__(self, cause: str, text: str, column: int) -> None:
+        start = max(0, column - 60)
+        super().__init__(f"{cause}\n  {text[start : column + 30]}\n  {' ' * (column - start)}^")
+        self.column = column
+
+
+def parse(text: str, operators: Sequence[Operator] = ()) -> Tree:
+    """Reads a formula such as `dot(unit(u), scale(v, 2))`, given any operators of the user's."""
+    if not isinstance(text, str) or not text.strip():
+        raise SmgjaxError(f"Expected a formula such as dot(u, v), not {text!r}.")
+    if len(text) > MAX_LENGTH:
+        raise SmgjaxError(f"A formula may have at most {MAX_LENGTH} characters.")
+    text = re.sub(r"\s", " ", text.strip())
+    if stray := re.search(r"[^\w (),.+*/-]", text, re.ASCII):
+        advice = " Write a power as **." if stray[0] == "^" else ""
+        raise FormulaError(f"Unexpected character {stray[0]!r}.{advice}", text, stray.start())
+    reader = _Reader(text, {each.name: each for each in (*op.TABLE, *operators)})
+    tree = reader.read(_syntax(text), depth=1)
+    if tree.kind is not Kind.SCALAR:
+        raise FormulaError("A formula must give a score, but this gives a vector.", text, 0)
+    if tree.size > MAX_NODES:
+        raise SmgjaxError(f"A formula may have at most {MAX_NODES} nodes; this has {tree.size}.")
+    return tree
+
+
+def _syntax(text: str) -> ast.expr:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text.lower(), mode="eval").body
+    except SyntaxError as error:
+        if "too many nested" not in error.msg:
+            column = error.offset - 1 if error.offset else len(text)
+            raise FormulaError(f"Cannot read the formula: {error.msg}.", text, column) from None
+    except (RecursionError, MemoryError):
+        pass
+    raise SmgjaxError(f"A formula may nest at most {MAX_DEPTH} levels deep.")
+
+
+class _Reader:
+    def __init__(self, text: str, operators: Mapping[str, Operator]) -> None:
+        self._text = text
+        self._operators = operators
+
+    def read(self, node: ast.expr, depth: int) -> Tree:
+        if (number := self._number(node)) is not None:
+            return op.NUMBER(constant=number)
+        if depth > MAX_DEPTH:
+            self._refuse(node, f"A formula may nest at most {MAX_DEPTH} levels deep.")
+        match node:
+            case ast.Name():
+                return self._call(node, self._named(node), [], depth)
+            case ast.Call(func=ast.Name() as name, keywords=[]):
+                return self._call(node, self._named(name), node.args, depth)
+            case ast.BinOp() if type(node.op) in _SYMBOLS:
+                return self._call(node, _SYMBOLS[type(node.op)][0], [node.left, node.right], depth)
+            case ast.UnaryOp(op=ast.USub()):
+                return self._call(node, op.NEGATE, [node.operand], depth)
+        self._refuse(node, "Expected a name, a number or an operator with its arguments.")
+
+    def _call(
+        self, node: ast.expr, operator: Operator, arguments: Sequence[ast.expr], depth: int
+    ) -> Tree:
+        constant = None
+        if operator.constant:
+            constant = self._number(arguments[-1]) if arguments else None
+            if constant is None:
+                example = f"{operator.name}({'v, ' * len(operator.inputs)}2)"
+                self._refuse(node, f"{operator.name} takes a number last, as in {example}.")
+            arguments = arguments[:-1]
+        children = tuple(self.read(argument, depth + 1) for argument in arguments)
+        kinds = tuple(child.kind for child in children)
+        family = next((each for each in _SYMBOLS.values() if operator in each), ())
+        operator = next((each for each in family if each.inputs == kinds), operator)
+        try:
+            return Tree(operator, children, constant)
+        except SmgjaxError as error:
+            self._refuse(node, str(error))
+
+    def _named(self, node: ast.Name) -> Operator:
+        if node.id not in self._operators:
+            self._refuse(node, f"Unknown operator {node.id}.{suggestion(node.id, self._operators)}")
+        return self._operators[node.id]
+
+    def _number(self, node: ast.expr) -> float | None:
+        sign = 1
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            sign, node = -1, node.operand
+        if not isinstance(node, ast.Constant) or not isinstance(node.value, int | float):
+            return None
+        if node.value > LARGEST_CONSTANT:
+            self._refuse(node, f"A constant may be at most {LARGEST_CONSTANT:g} in size.")
+        return float(sign * node.value)
+
+    def _refuse(self, node: ast.expr, cause: str) -> NoReturn:
+        raise FormulaError(cause, self._text, node.col_offset) from None

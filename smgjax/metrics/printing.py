@@ -1,0 +1,72 @@
+"""Trees to text and to LaTeX."""
+
+from smgjax.metrics import operators as op
+from smgjax.metrics.tree import Operator, Tree
+
+_SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
+
+_INFIX = {
+    op.PLUS: ("+", _SUM),
+    op.MINUS: ("-", _SUM),
+    op.TIMES: ("*", _PRODUCT),
+    op.DIVIDE: ("/", _PRODUCT),
+    op.POWER: ("**", _POWER),
+}
+
+# For LaTeX: how tightly an operator binds, and how tightly each child must to go unbracketed.
+_BINDING: dict[Operator, tuple[int, tuple[int, ...]]] = {
+    **dict.fromkeys((op.ADD, op.PLUS, op.SUB, op.MINUS), (_SUM, (_SUM, _PRODUCT))),
+    **dict.fromkeys((op.HADAMARD, op.TIMES), (_PRODUCT, (_PRODUCT, _PRODUCT))),
+    **dict.fromkeys((op.NEG, op.NEGATE), (_SUM, (_PRODUCT,))),
+    **dict.fromkeys((op.L1_DISTANCE, op.L2_DISTANCE), (_ATOM, (_SUM, _PRODUCT))),
+    **dict.fromkeys((op.DIVIDE, op.POWER), (_POWER, (_SUM, _SUM))),
+    op.SCALE: (_PRODUCT, (_POWER,)),
+    op.SQUARE: (_POWER, (_ATOM,)),
+}
+
+
+def to_text(tree: Tree) -> str:
+    """The text that `parse` turns back into this tree."""
+    return _text(tree)[0]
+
+
+def to_latex(tree: Tree) -> str:
+    """The formula as LaTeX for math mode."""
+    return _latex(tree)[0]
+
+
+def _text(tree: Tree) -> tuple[str, int]:
+    def child(index: int, least: int) -> str:
+        text, binding = _text(tree.children[index])
+        return text if binding >= least else f"({text})"
+
+    operator = tree.operator
+    constants = [] if tree.constant is None else [repr(float(tree.constant)).removesuffix(".0")]
+    if operator is op.NUMBER:
+        return constants[0], _SIGN if constants[0].startswith("-") else _ATOM
+    if operator in _INFIX:
+        symbol, binding = _INFIX[operator]
+        left = child(0, _ATOM if operator is op.POWER else binding)
+        return f"{left} {symbol} {child(1, binding + 1)}", binding
+    if operator is op.NEGATE and tree.children[0].operator is not op.NUMBER:
+        return f"-{child(0, _POWER)}", _SIGN
+    arguments = [*map(to_text, tree.children), *constants]
+    return (f"{operator.name}({', '.join(arguments)})" if arguments else operator.name), _ATOM
+
+
+def _latex(tree: Tree) -> tuple[str, int]:
+    operator = tree.operator
+    binding, needs = _BINDING.get(operator, (_ATOM, (_SUM, _SUM)))
+    parts = [
+        text if inner >= least else rf"\left({text}\right)"
+        for (text, inner), least in zip(map(_latex, tree.children), needs, strict=False)
+    ]
+    if tree.constant is not None:
+        digits, _, exponent = f"{tree.constant:.3g}".partition("e")
+        parts.append(rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits)
+        if operator in (op.NUMBER, op.LEARNED, op.SCALE) and (tree.constant < 0 or exponent):
+            binding = _SUM
+    if not operator.latex:
+        name = operator.name.replace("_", r"\_")
+        return rf"\mathrm{{{name}}}\left({', '.join(parts)}\right)", _ATOM
+    return operator.latex.format(*parts), binding

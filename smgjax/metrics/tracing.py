@@ -1,0 +1,74 @@
+"""A tree as a plain JAX function, and the parameters that a formula can learn."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from smgjax.metrics import operators as op
+from smgjax.metrics.tree import MAX_NODES, Tree
+
+MAX_LEARNED = (MAX_NODES + 1) // 2
+"""The most leaves that a formula can have."""
+
+
+class FormulaParams(NamedTuple):
+    """What a formula learns. The shapes and the start are the same for every formula.
+
+    Attributes:
+        offsets: How far each `learned` constant, in prefix order, has moved from its start.
+        weights: The value of the `weights` leaf.
+    """
+
+    offsets: Array
+    weights: Array
+
+
+def initial_params(dimensions: int) -> FormulaParams:
+    return FormulaParams(jnp.zeros(MAX_LEARNED), jnp.ones(dimensions))
+
+
+def trace(tree: Tree) -> Callable[..., Array]:
+    """The formula as `score(u, v, params=None, features=None)`, for `jit`, `grad` and `vmap`.
+
+    `u` and `v` broadcast against each other, with dimensions on the last axis.
+    """
+
+    def score(
+        u: Float[Array, "*#pairs dim"],
+        v: Float[Array, "*#pairs dim"],
+        params: FormulaParams | None = None,
+        features: Float[Array, "*#pairs features"] | None = None,
+    ) -> Float[Array, "*pairs"]:
+        u, v = jnp.broadcast_arrays(u, v)
+        offsets, weights = initial_params(u.shape[-1]) if params is None else params
+        leaves = {op.U: u, op.V: v, op.ONES: jnp.ones_like(u), op.WEIGHTS: jnp.broadcast_to(weights, u.shape)}
+        if features is not None:
+            for column, leaf in enumerate(op.FEATURES):
+                leaves[leaf] = jnp.broadcast_to(features[..., column], u.shape[:-1])
+        slots = itertools.count()
+
+        def value(node: Tree) -> Array:
+            arguments = [value(child) for child in node.children]
+            if node.constant is not None:
+                offset = offsets[next(slots)] if node.operator is op.LEARNED else 0.0
+                arguments.append(jnp.full(u.shape[:-1], node.constant + offset, u.dtype))
+            if node.operator.apply is not None:
+                return node.operator.apply(*arguments)
+            return arguments[0] if arguments else leaves[node.operator]
+
+        return value(tree)
+
+    return score
+
+
+def with_learned_values(tree: Tree, params: FormulaParams) -> Tree:
+    """The tree with each `learned` constant at its trained value, to four digits."""
+    learned = [(path, node) for path, node in tree.walk() if node.operator is op.LEARNED]
+    for (path, node), offset in zip(learned, params.offsets.tolist(), strict=False):
+        value = float(f"{node.constant + offset:.4g}")
+        tree = tree.graft(path, dataclasses.replace(node, constant=value))
+    return tree

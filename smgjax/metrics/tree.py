@@ -1,0 +1,133 @@
+"""Operators, and the typed, immutable trees that are built from them."""
+
+import dataclasses
+import enum
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from smgjax.errors import SmgjaxError
+
+MAX_NODES = 100
+MAX_DEPTH = 32
+LARGEST_CONSTANT = 1e30
+
+Path = tuple[int, ...]
+"""The child indices that lead from the root to a node."""
+
+
+class Kind(enum.Enum):
+    VECTOR = "vector"
+    SCALAR = "scalar"
+
+
+class Depends(enum.IntFlag):
+    """What a value changes with."""
+
+    NOTHING = 0
+    USER = 1
+    ITEM = 2
+    PAIR = 3
+    LEARNED = 4
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Operator:
+    """One row of the operator table. A leaf is an operator with no inputs.
+
+    Attributes:
+        name: How formulas spell it.
+        inputs: The kinds of its one or two children.
+        output: The kind of its result.
+        apply: The definition, in JAX, on arrays with any leading axes. Vectors have one more
+            axis than scalars, the last.
+        latex: A format string over the children's LaTeX.
+        constant: Whether each node carries a number. `apply` gets it after the children.
+        expand: The same function in simpler operators, as `expand(gate, *arguments)`, where
+            `gate(operator, *arguments)` applies an operator. With it, an operator runs on the
+            native kernels and is ranked by matrix products.
+        depends: For a leaf, what its value changes with.
+    """
+
+    name: str
+    inputs: tuple[Kind, ...]
+    output: Kind
+    apply: Callable[..., Any] | None = None
+    latex: str = ""
+    constant: bool = False
+    expand: Callable[..., int] | None = None
+    depends: Depends = Depends.NOTHING
+
+    def __post_init__(self) -> None:
+        if not (self.name.isascii() and self.name.isidentifier() and self.name.islower()):
+            raise SmgjaxError(f"An operator's name must be a lower-case word, not {self.name!r}.")
+        if len(self.inputs) + self.constant > 2:
+            raise SmgjaxError(f"The operator {self.name} takes more than two arguments.")
+        if self.inputs and self.apply is None:
+            raise SmgjaxError(f"The operator {self.name} needs an `apply` function.")
+
+    def __call__(self, *children: "Tree", constant: float | None = None) -> "Tree":
+        return Tree(self, children, constant)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """A well-typed formula, or a part of one."""
+
+    operator: Operator
+    children: tuple["Tree", ...] = ()
+    constant: float | None = None
+
+    def __post_init__(self) -> None:
+        name, inputs = self.operator.name, self.operator.inputs
+        kinds = tuple(child.kind for child in self.children)
+        if kinds != inputs:
+            raise SmgjaxError(f"{name} takes {_listed(inputs)}, but got {_listed(kinds)}.")
+        if self.operator.constant != (self.constant is not None):
+            verb = "needs a" if self.operator.constant else "takes no"
+            raise SmgjaxError(f"{name} {verb} constant.")
+        if self.constant is not None and not math.fabs(self.constant) <= LARGEST_CONSTANT:
+            raise SmgjaxError(f"A constant may be at most {LARGEST_CONSTANT:g} in size.")
+
+    @property
+    def kind(self) -> Kind:
+        return self.operator.output
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The number of nodes, leaves included."""
+        return 1 + sum(child.size for child in self.children)
+
+    @functools.cached_property
+    def operations(self) -> int:
+        """The number of nodes that are not leaves."""
+        return bool(self.children) + sum(child.operations for child in self.children)
+
+    @functools.cached_property
+    def depends(self) -> Depends:
+        depends = self.operator.depends
+        for child in self.children:
+            depends |= child.depends
+        return depends
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Tree"]]:
+        """Every node with its path, in prefix order."""
+        yield path, self
+        for index, child in enumerate(self.children):
+            yield from child.walk((*path, index))
+
+    def graft(self, path: Path, subtree: "Tree") -> "Tree":
+        """This tree with `subtree` in place of the node at `path`."""
+        if not path:
+            return subtree
+        children = list(self.children)
+        children[path[0]] = children[path[0]].graft(path[1:], subtree)
+        return dataclasses.replace(self, children=tuple(children))
+
+
+def _listed(kinds: tuple[Kind, ...]) -> str:
+    return " and ".join(f"a {kind.value}" for kind in kinds) or "no arguments"
