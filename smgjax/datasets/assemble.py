@@ -17,7 +17,8 @@ from smgjax.errors import SmgjaxError
 def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False) -> Dataset:
     """The data set that a log gives under these settings."""
     if not len(log):
-        raise SmgjaxError(f"{name} has no rows with a user and an item.")
+        lost = "".join(f" Dropped: {n:,} ({reason})." for reason, n in log.dropped.items())
+        raise SmgjaxError(f"{name} has no rows with a user and an item.{lost}")
     rows = len(log) + sum(log.dropped.values())
     if log.parts is not None and config.split != "auto":
         log = dataclasses.replace(log, parts=None).noting(

@@ -6,6 +6,8 @@ from smgjax.errors import SmgjaxError
 from smgjax.settings import Config, setting
 
 SPLITS = ("auto", "random", "last", "time")
+HEADERS = ("auto", "yes", "no")
+LAYOUTS = ("auto", "pairs", "lists")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,20 @@ class DataConfig(Config):
     item_column: str | None = setting(None, "Name or number (from 1) of the column of items.")
     time_column: str | None = setting(None, "Name or number (from 1) of the column of times.")
     rating_column: str | None = setting(None, "Name or number (from 1) of the column of ratings.")
+    time_format: str | None = setting(
+        None, "How times are spelled, as in %d/%m/%Y, where the file leaves that in doubt."
+    )
+    encoding: str = setting("utf-8", "Encoding of a text file, such as cp1252 or utf-16.")
+    header: str = setting(
+        "auto", "Whether a text file's table starts with column names.", choices=HEADERS
+    )
+    layout: str = setting(
+        "auto",
+        "Whether each line of a text file is one pair, or a user and the list of their items.",
+        choices=LAYOUTS,
+    )
+    quotes: bool = setting(True, "Whether double quotes enclose fields, or are part of them.")
+    skip_bad_rows: bool = setting(False, "Skip and count the rows that cannot be read.")
     min_rating: float | None = setting(None, "Keep only the rows rated at least this.")
     k_core: int = setting(
         1, "Drop users and items until each of those left has this many pairs.", least=1
@@ -42,6 +58,13 @@ class DataConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("user_column", "item_column", "time_column", "rating_column"):
+            if getattr(self, name) is not None:  # From Python, a column may come as a number.
+                object.__setattr__(self, name, str(getattr(self, name)))
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise SmgjaxError(f"--encoding={self.encoding} is not a known encoding.") from None
         for name in ("test_share", "validation_share"):
             share = getattr(self, name)
             if share is not None and share >= 1:

@@ -1,43 +1,76 @@
-"""The one way in: a name, a path, a frame or a matrix becomes a `Dataset`."""
+"""The one way in: a name, a path, a frame or a matrix becomes a `Dataset`.
+
+The readers are imported where they are used, so that `demo` does not wait for DuckDB.
+"""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from scipy import sparse
 
 from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DEFAULTS, DataConfig
 from smgjax.datasets.dataset import Dataset
-from smgjax.datasets.log import TEST, TRAIN, Log, from_numbers, join
+from smgjax.datasets.matrix import read_matrix
 from smgjax.datasets.named import NAMED, locate
 from smgjax.datasets.planted import planted
 from smgjax.errors import SmgjaxError
+from smgjax.settings import suggestion
+
+NAMES = ("demo", *NAMED)
 
 
 def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
-    """Reads, filters and splits a source."""
+    """Reads, filters and splits a source.
+
+    Args:
+        source: One of `NAMES`; the path of a file, an archive or a folder; a pandas or Polars
+            frame; or a SciPy matrix of users × items. A `Dataset` is returned as it is.
+
+    Raises:
+        SmgjaxError: The source cannot be found, is in doubt, or has a bad row.
+    """
     if isinstance(source, Dataset):
         return source
-    name = str(source).lower()
+    if isinstance(source, str) and source.lower() in NAMES:
+        return _named(source.lower(), config)
+    if isinstance(source, str | os.PathLike):
+        return _at_path(os.fsdecode(source), config)
+    if sparse.issparse(source):
+        return assemble("matrix", read_matrix(source, config), config)
+    if _is_frame(source):
+        from smgjax.datasets.typed import read_frame
+
+        return assemble("frame", read_frame(source, config), config)
+    raise SmgjaxError(
+        "Data must be a name, a path, a pandas or Polars frame, or a SciPy sparse matrix, not "
+        f"{type(source).__name__}."
+    )
+
+
+def _named(name: str, config: DataConfig) -> Dataset:
     if name == "demo":
         return dataclasses.replace(planted(config=config), name="demo")
-    if name not in NAMED:
-        raise SmgjaxError(f"Unknown data set {source!r}. Choose from: demo, {', '.join(NAMED)}.")
-    logs = [_read(path, name == "gowalla") for path in locate(name, config.data_dir)]
-    return assemble(name, join(logs, (TRAIN, TEST)) if len(logs) > 1 else logs[0], config)
+    from smgjax.datasets.files import read_published
+
+    return assemble(name, read_published(locate(name, config.data_dir), config), config)
 
 
-def _read(path: Path, lists: bool) -> Log:
-    import zipfile
+def _at_path(source: str, config: DataConfig) -> Dataset:
+    path = os.path.expanduser(source)  # noqa: PTH111  Path raises on a name like ~draft.csv.
+    if not os.path.exists(path):  # noqa: PTH110  And on one that is too long.
+        raise SmgjaxError(
+            f"{source!r} is not a file, a folder or one of: {', '.join(NAMES)}."
+            f"{suggestion(source, NAMES)}"
+        )
+    from smgjax.datasets.files import read_path
 
-    if path.suffix == ".zip":
-        text = zipfile.Path(path, f"{path.stem}/{NAMED[path.stem][0].names[0]}").read_text()
-    else:
-        text = path.read_text()
-    lines = text.replace("::", " ").splitlines()
-    if lists:
-        pairs = np.array([(u, i) for u, *items in map(str.split, lines) for i in items], np.int64)
-    else:
-        pairs = np.loadtxt(lines, np.int64, usecols=(0, 1))
-    return from_numbers(pairs[:, 0], pairs[:, 1])
+    return assemble(Path(path).resolve().name, read_path(Path(path), config), config)
+
+
+def _is_frame(source: Any) -> bool:
+    """Whether it is a frame or of a subclass of one, without importing either library."""
+    kinds = {(kind.__module__.split(".")[0], kind.__name__) for kind in type(source).__mro__}
+    return bool(kinds & {("pandas", "DataFrame"), ("polars", "DataFrame"), ("polars", "LazyFrame")})

@@ -18,6 +18,7 @@ class Log:
         users: Each row's index into `user_ids`.
         times: Numbers that order the rows, if they were asked for.
         parts: TRAIN, VALIDATION or TEST, if the data came with a split.
+        lists: Whether the source had a user and all their items on each line.
         read_as: Sentences that say how the source was read.
         dropped: How many rows were left out so far, by reason.
     """
@@ -29,6 +30,7 @@ class Log:
     times: NDArray[np.number] | None = None
     ratings: NDArray[np.float64] | None = None
     parts: NDArray[np.int8] | None = None
+    lists: bool = False
     read_as: tuple[str, ...] = ()
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     notices: tuple[str, ...] = ()

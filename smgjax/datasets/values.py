@@ -1,0 +1,66 @@
+"""SQL that turns the text of `raw.rating` and `raw.time` into numbers, or NULL if it cannot."""
+
+from smgjax.datasets.staging import Scratch, Staged, literal
+from smgjax.errors import SmgjaxError
+
+_CLOCKS = (" %H:%M:%S", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f", "T%H:%M:%S")
+# Two-digit years come first, because %Y would take 24 for the year 24.
+_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+_PLAIN = (
+    *("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
+)
+
+
+def rating_sql() -> str:
+    """A number, with a decimal point or comma, or a truth value. 1,234 is in doubt: NULL."""
+    return f"coalesce({_number('rating')}, try_cast(rating AS BOOLEAN)::DOUBLE)"
+
+
+def time_sql(scratch: Scratch, staged: Staged, time_format: str | None) -> tuple[str, str]:
+    """An expression that orders the times, and how it reads them. No time zone means UTC."""
+    if time_format is not None:
+        return f"epoch(try_strptime(time, {literal(time_format)}))", f"times as {time_format}"
+    numbers, filled = scratch.row(
+        f"SELECT count({_number('time')}), count(nullif(time, '')) FROM raw WHERE fault IS NULL"
+    )
+    if numbers > filled / 2:
+        return _number("time"), "times as numbers"
+    order, how = _day_and_month(scratch, staged)
+    spelled = [
+        f"try_strptime(time, [{', '.join(literal(day + clock) for clock in _CLOCKS)}])"
+        for day in (*order, *_PLAIN)
+    ]
+    iso = r"if(regexp_matches(time, '^\d{4}'), try_cast(time AS TIMESTAMPTZ), NULL)"
+    other = (
+        rf"if(regexp_matches(time, '^\d\d?-\d\d?-\d\d\b'), NULL, coalesce({', '.join(spelled)}))"
+    )
+    return f"coalesce(epoch({iso}), epoch({other}))", how
+
+
+def _number(column: str) -> str:
+    with_comma = rf"regexp_full_match({column}, '-?\d+,(\d\d?|\d{{4,}})')"
+    value = f"""coalesce(try_cast({column} AS DOUBLE),
+        if({with_comma}, try_cast(replace({column}, ',', '.') AS DOUBLE), NULL))"""
+    return f"if(isfinite({value}), {value}, NULL)"
+
+
+def _day_and_month(scratch: Scratch, staged: Staged) -> tuple[tuple[str, ...], str]:
+    """The formats for dates like 01/02/2024, going by those that can be read only one way."""
+    day_first, month_first, row, example = scratch.row(r"""
+        SELECT count_if(regexp_matches(time, '^(1[3-9]|[23]\d)')),
+            count_if(regexp_matches(time, '^\d+.(1[3-9]|[23]\d)')), min(rowid), arg_min(time, rowid)
+        FROM raw WHERE fault IS NULL AND regexp_matches(time, '^\d\d?(/\d\d?/|-\d\d?-\d{4})')""")
+    if example is None:
+        return (), "times as dates"
+    if bool(day_first) == bool(month_first):
+        doubt = "others have both orders" if day_first else "no other date settles it"
+        raise SmgjaxError(
+            f"{staged.place(row)} of {staged.source} has the time {example!r}. The day or the "
+            f"month could be first, and {doubt}. Spell it out, as in --time_format=%d/%m/%Y or "
+            "--time_format='%m/%d/%Y %H:%M'."
+        )
+    if day_first:
+        return _DAY_FIRST, "times as dates, day first"
+    return _MONTH_FIRST, "times as dates, month first"
