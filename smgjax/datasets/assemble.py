@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.filters import filtered
+from smgjax.datasets.ids import id_notices
 from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
 from smgjax.datasets.splits import split
 from smgjax.errors import SmgjaxError
@@ -63,6 +64,9 @@ def _notices(dataset: Dataset) -> list[str]:
     notices = []
     if dataset.synthetic:
         notices.append("This data is synthetic: a result on it says nothing about real users.")
+    else:
+        notices += id_notices("user", dataset.user_ids.tolist())
+        notices += id_notices("item", dataset.item_ids.tolist())
     full = np.diff(dataset.all_pairs().indptr) == len(dataset.item_ids)
     if full.any():
         notices.append(

@@ -47,6 +47,11 @@ class Columns:
     description: str
     notices: tuple[str, ...]
 
+    def places(self) -> dict[str, int]:
+        """The positions by the names that the columns have once staged."""
+        places = {"u": self.user, "i": self.item, "rating": self.rating, "time": self.time}
+        return {name: place for name, place in places.items() if place is not None}
+
 
 def plain(name: str) -> str:
     """A column name without its case, spacing, punctuation and RecBole type."""
@@ -145,7 +150,8 @@ def _by_position(cells: dict[int, str], given: dict[str, int]) -> dict[str, list
     matches = {}
     for role in ("user", "item"):
         if role not in given:
-            matches[role], rest = rest[:1], rest[1:]
+            dated = bool(rest) and re.match(r"\d{4}-\d\d-\d\d($|[T ])", cells[rest[0]])
+            matches[role], rest = ([], rest) if dated else (rest[:1], rest[1:])
     time = re.compile(r"\d{9,}(\.\d*)?$|\d+[-/. ]\w+[-/. ]\d")
     times = [place for place in rest if time.match(cells[place])]
     numbers = [place for place in rest if place not in times and is_number(cells[place])]

@@ -1,88 +1,56 @@
 """Stages a text file: a table with any usual separator, or adjacency lists."""
 
-import codecs
 import glob
-import io
 import itertools
-from pathlib import Path
 from typing import IO
 
 from smgjax.datasets import limits
-from smgjax.datasets.columns import choose
+from smgjax.datasets.body import Body, copy_body
+from smgjax.datasets.columns import Columns, choose
 from smgjax.datasets.config import DataConfig
-from smgjax.datasets.layout import Layout, detect, records
 from smgjax.datasets.staging import Scratch, Staged, bad_row, literal
 from smgjax.errors import SmgjaxError
-
-_HEAD, _CHUNK = 2**17, 2**22
-_REJECTED = {"TOO MANY COLUMNS": "too many fields", "LINE SIZE OVER MAXIMUM": "overlong line"}
 
 
 def stage_text(scratch: Scratch, source: str, stream: IO[bytes], config: DataConfig) -> Staged:
     """Fills `raw` from a stream of text."""
-    body = scratch.folder / "body.txt"
-    encoding = "utf-8-sig" if codecs.lookup(config.encoding).name == "utf-8" else config.encoding
-    try:
-        with io.TextIOWrapper(stream, encoding) as text:
-            layout = _copy_body(source, text, body, config)
-    except UnicodeError:
-        raise _not_text(source, config) from None
-    if layout.lists:
-        return _stage_lists(scratch, source, body, layout, config)
-    return _stage_table(scratch, source, body, layout, config)
+    body = copy_body(source, stream, scratch.folder / "body.txt", config)
+    return (_stage_lists if body.layout.lists else _stage_table)(scratch, body, config)
 
 
-def _not_text(source: str, config: DataConfig) -> SmgjaxError:
-    return SmgjaxError(
-        f"{source} is not {config.encoding} text. Name its encoding, as in --encoding=cp1252 or "
-        "--encoding=utf-16."
-    )
-
-
-def _copy_body(source: str, text: IO[str], body: Path, config: DataConfig) -> Layout:
-    """Writes the rows of data as UTF-8 with plain line ends, the one form that DuckDB is given."""
-    start = text.read(_HEAD) + (last := text.readline(limits.MAX_LINE_BYTES))
-    if start.count("\0") > len(start) / 4:
-        raise _not_text(source, config)
-    if len(last) == limits.MAX_LINE_BYTES:
-        raise SmgjaxError(f"{source} has a line past the limit of {len(last):,} bytes.")
-    head = list(io.StringIO(start))
-    layout = detect(source, head, config)
-    rows = 0
-    chunks = iter(lambda: text.read(_CHUNK), "")
-    with body.open("wb") as copy:
-        for chunk in itertools.chain(["".join(head[layout.data_starts :])], chunks):
-            copy.write(chunk.encode())
-            rows += chunk.count("\n")
-            limits.check_size(source, rows=rows, size=copy.tell())
-        copy.write(b"\n")
-    return layout
-
-
-def _read_csv(body: Path, separator: str, width: int, quotes: bool, options: str = "") -> str:
+def _read_csv(body: Body, separator: str, width: int, quotes: bool, options: str = "") -> str:
     """SQL for columns c0, c1, ... in which an empty field is '' and a missing one is NULL."""
     columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width))
     quote = literal('"' if quotes else "")
+    # Rows that span lines can be padded only by a reader that goes through the file in order.
     return f"""read_csv(
-        {literal(glob.escape(str(body)))}, auto_detect = false, header = false, parallel = false,
+        {literal(glob.escape(str(body.path)))}, auto_detect = false, header = false,
         delim = {literal(separator)}, quote = {quote}, escape = {quote}, new_line = '\\n',
         columns = {{{columns}}}, null_padding = true, nullstr = '\x1e', hive_partitioning = false,
-        max_line_size = {limits.MAX_LINE_BYTES} {options})"""
+        parallel = {not quotes}, max_line_size = {4 * limits.MAX_LINE_LENGTH},
+        buffer_size = {8 * limits.MAX_LINE_LENGTH} {options})"""
 
 
-def _words(body: Path) -> str:
-    """SQL for each line as the list `words`, split at runs of spaces and tabs."""
+def _words(body: Body) -> str:
+    """SQL for each line as the list `words`, split at runs of spaces, tabs and the separator."""
     lines = _read_csv(body, "\x1f", 1, quotes=False)
-    words = "string_split(replace(coalesce(c0, ''), '\t', ' '), ' ')"
-    return f"(SELECT [word FOR word IN {words} IF word != ''] AS words FROM {lines} WHERE c0 != '')"
+    spaced = f"replace(replace(c0, {literal(body.layout.separator)}, ' '), '\t', ' ')"
+    words = f"[word FOR word IN string_split({spaced}, ' ') IF word != '']"
+    return f"(SELECT {words} AS words FROM {lines} WHERE c0 != '')"
 
 
-def _stage_lists(
-    scratch: Scratch, source: str, body: Path, layout: Layout, config: DataConfig
-) -> Staged:
+def _stage_lists(scratch: Scratch, body: Body, config: DataConfig) -> Staged:
     if config.min_rating is not None or config.split in ("last", "time"):
         flag = "--min_rating" if config.min_rating is not None else f"--split={config.split}"
-        raise SmgjaxError(f"{source} lists users' items, with no ratings or times for {flag}.")
+        raise SmgjaxError(f"{body.source} lists users' items, with no ratings or times for {flag}.")
+
+    def lengths() -> "itertools.accumulate[int]":
+        lines = (line.replace(body.layout.separator, " ").split() for line in body.lines())
+        return itertools.accumulate(len(words[1:] or words) for words in lines)
+
+    if body.path.stat().st_size > 2 * limits.MAX_ROWS:  # Each pair of a list counts as a row.
+        for rows in lengths():
+            limits.check_size(body.source, rows=rows)
     scratch.db.execute(f"""
         CREATE TABLE raw AS
         SELECT words[1] AS u, unnest(if(len(words) = 1, [''], words[2:])) AS i,
@@ -90,77 +58,108 @@ def _stage_lists(
         FROM {_words(body)} WHERE len(words) > 0""")
 
     def place(row: int) -> str:
-        with body.open(encoding="utf-8") as lines:
-            ends = itertools.accumulate(len(line.split()[1:] or line.split()) for line in lines)
-            return f"Line {layout.data_starts + 1 + sum(end <= row for end in ends)}"
+        return body.line(sum(end <= row for end in lengths()))
 
-    return Staged(source, layout.describe(), place, lists=True)
+    return Staged(body.source, body.layout.describe(), place, lists=True)
 
 
-def _stage_table(
-    scratch: Scratch, source: str, body: Path, layout: Layout, config: DataConfig
-) -> Staged:
-    columns = choose(source, layout.first_row, layout.named, config)
-    width = len(layout.first_row)
-    with body.open(encoding="utf-8") as lines:
-        aligned = layout.separator == " " and '"' not in lines.read(_HEAD)
-    # One spare column takes a trailing separator, or shows that a row has too many fields.
+def _stage_table(scratch: Scratch, body: Body, config: DataConfig) -> Staged:
+    layout = body.layout
+    # The spare columns take trailing separators, or show that a row has too many fields.
+    width = len(layout.first_row) + layout.spare
+    limits.check_size(body.source, columns=width - 1)
+    columns = choose(body.source, layout.first_row, layout.named, config)
+    aligned = layout.separator == " " and not body.quoted
     if aligned:
-        cells = ", ".join(f"words[{place + 1}] AS c{place}" for place in range(width + 1))
+        cells = ", ".join(f"words[{place + 1}] AS c{place}" for place in range(width))
         table = f"(SELECT {cells} FROM {_words(body)})"
     else:
-        table = _read_csv(
-            body, layout.separator, width + 1, config.quotes, ", store_rejects = true"
-        )
-
-    def cell(place: int) -> str:
-        # Most cells have nothing to trim, and the comparisons cost far less than `trim`.
-        padded = f"c{place} < '!' OR suffix(c{place}, ' ') OR suffix(c{place}, '\t')"
-        return f"if({padded}, trim(c{place}, ' \t'), c{place})"
-
-    wanted = {"u": columns.user, "i": columns.item, "rating": columns.rating, "time": columns.time}
-    selected = [f"{cell(place)} AS {name}" for name, place in wanted.items() if place is not None]
-    empty = " AND ".join(f"coalesce({cell(place)}, '') = ''" for place in range(width + 1))
-    header = " AND ".join(
-        f"ltrim({cell(place)}, '\ufeff') = {literal(layout.first_row[place])}"
-        for place in (columns.item, columns.user)
-    )
+        table = _read_csv(body, layout.separator, width, body.quoted, ", store_rejects = true")
+    selected = [f"{_cell(place)} AS {name}" for name, place in columns.places().items()]
     scratch.db.execute(f"""
-        CREATE TABLE raw AS
-        SELECT {", ".join(selected)}, CASE
-            WHEN {empty} THEN 'empty row'
-            WHEN {header if layout.named else "false"} THEN 'repeated header'
-            WHEN c{width - 1} IS NULL THEN 'too few fields'
-            WHEN {cell(width)} != '' THEN 'too many fields' END AS fault
+        CREATE TABLE raw AS SELECT {", ".join(selected)}, {_fault(body, columns)} AS fault
         FROM {table}""")
+    rejected = [] if aligned else _rejected(scratch)
+    notices = columns.notices
+    if body.quoted:
+        rows = scratch.row("SELECT count(*) FROM raw")[0] + sum(each[1] for each in rejected)
+        notices += _spanning(body, columns, rows)
+    if rejected and not config.skip_bad_rows:
+        fault, count, byte = rejected[0]
+        ends = itertools.accumulate(len(line.encode()) for line in body.lines())
+        above = sum(1 for _ in itertools.takewhile(byte.__ge__, ends))
+        raise bad_row(body.source, body.line(above), fault, count)
 
     def place(row: int) -> str:
-        with body.open(encoding="utf-8") as lines:
-            found = records(lines, layout.separator, config.quotes)
-            record = next(itertools.islice(found, row, None), None)
-        return f"Line {layout.data_starts + record.start + 1}" if record else f"Row {row + 1}"
+        record = next(itertools.islice(body.records(), row, None), None)
+        return body.line(record.start) if record else f"Row {row + 1}"
 
-    dropped = {} if aligned else _rejected(scratch, source, body, layout, config)
     read_as = f"{layout.describe()}; {columns.description}"
-    return Staged(source, read_as, place, columns.notices, dropped)
+    return Staged(body.source, read_as, place, notices, {fault: n for fault, n, _ in rejected})
 
 
-def _rejected(
-    scratch: Scratch, source: str, body: Path, layout: Layout, config: DataConfig
-) -> dict[str, int]:
-    """Counts the lines that DuckDB could not split into fields, or refuses the first."""
-    kinds = scratch.db.execute("""
-        SELECT kind, count(*), min(byte) FROM (
-            SELECT min(error_type::VARCHAR) AS kind, min(line_byte_position) AS byte
+def _cell(place: int) -> str:
+    # Most cells have nothing to trim, and the comparisons cost far less than `trim`.
+    padded = f"c{place} < '!' OR suffix(c{place}, ' ') OR suffix(c{place}, '\t')"
+    return f"coalesce(if({padded}, trim(c{place}, ' \t'), c{place}), '')"
+
+
+def _fault(body: Body, columns: Columns) -> str:
+    """SQL for what is wrong with the shape of a row, or NULL."""
+    layout, width = body.layout, len(body.layout.first_row)
+
+    def blank(first: int) -> str:
+        cells = ", ".join(f"c{place}" for place in range(first, width + layout.spare))
+        return f"regexp_full_match(concat({cells}), '[ \t]*')"
+
+    header = " AND ".join(
+        f"{_cell(place)} IN ({literal(name)}, {literal(chr(0xFEFF) + name)})"
+        for place, name in enumerate(layout.first_row)
+        if place in (columns.user, columns.item)
+    )
+    return f"""CASE
+        WHEN {_cell(columns.user)} = '' AND {blank(0)} THEN 'empty row'
+        WHEN {header if layout.named else "false"} THEN 'repeated header'
+        WHEN c{width - 1} IS NULL THEN 'too few fields'
+        WHEN c{width} IS NOT NULL AND NOT {blank(width)} THEN 'too many fields' END"""
+
+
+def _rejected(scratch: Scratch) -> list[tuple[str, int, int]]:
+    """Rows that DuckDB could not split into fields: each fault, its count and its first byte."""
+    return scratch.db.execute("""
+        SELECT fault, count(*), min(byte) FROM (
+            SELECT min(line_byte_position) AS byte, if(bool_and(error_type = 'TOO MANY COLUMNS'),
+                'too many fields', 'broken quoting') AS fault
             FROM reject_errors GROUP BY line)
-        GROUP BY kind ORDER BY 3""").fetchall()
-    faults = [(_REJECTED.get(kind, "broken quoting"), count, byte) for kind, count, byte in kinds]
-    dropped: dict[str, int] = {}
-    for fault, count, byte in faults:
-        if not config.skip_bad_rows:
-            with body.open("rb") as lines:
-                ends = itertools.accumulate(map(len, lines))
-                above = sum(1 for _ in itertools.takewhile(byte.__ge__, ends))
-            raise bad_row(source, f"Line {layout.data_starts + above + 1}", fault, count)
-        dropped[fault] = dropped.get(fault, 0) + count
-    return dropped
+        GROUP BY fault ORDER BY 3""").fetchall()
+
+
+def _spanning(body: Body, columns: Columns, rows: int) -> tuple[str, ...]:
+    """Accounts for the lines that began no row, as they lie inside quotes.
+
+    A stray quote swallows the rows below it. Skipping those as one bad row would lose them
+    uncounted, so it is always an error.
+    """
+    inside = sum(line != "\n" for line in body.lines()) - rows
+    if not inside:
+        return ()
+    first, width = None, len(body.layout.first_row)
+    for record in body.records(strict=True):
+        if record.end - record.start == 1:
+            continue
+        first = first or record
+        shaped = len(record.cells) >= width >= record.filled()
+        if not shaped or any("\n" in record.cells[place] for place in columns.places().values()):
+            raise SmgjaxError(
+                f"{body.line(record.start)} of {body.source} opens a quote that runs on past the "
+                "end of the line. Close it there, or read quotes as text with --quotes=false."
+            )
+    if first is None:
+        raise SmgjaxError(
+            f"{body.source} has stray quotes that hide where rows end. Remove them, or read quotes "
+            "as text with --quotes=false."
+        )
+    return (
+        f"Lines that continue a quoted field: {inside:,}, the first from "
+        f"{body.line(first.start).lower()}. If each is a row, pass --quotes=false.",
+    )

@@ -7,7 +7,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, cast
 
@@ -27,8 +27,9 @@ _PART_NAMES = {
     VALIDATION: r"(.*[-_. ])?(val|valid|validation|dev)([-_. ].*)?",
     TEST: r"(.*[-_. ])?test(ing)?([-_. ].*)?|test1\.txt",
 }
-_LOG_NAMES = r"(ratings|interactions)\..*|u\.data|.*\.inter"
+_LOG_NAMES = r"(ratings|interactions)\..*|u\.data|user_artists\.dat|.*\.inter"
 _NOT_DATA = r"[._].*|(.*_)?(readme|licen[cs]e).*|.*\.(md|py|json|npz|npy|pdf|negative)"
+_DAMAGE = (OSError, EOFError, UnicodeError, NotImplementedError, zlib.error, zipfile.BadZipFile)
 _UNREAD = (
     ".xlsx",
     ".xls",
@@ -46,25 +47,38 @@ _UNREAD = (
 
 def read_path(path: Path, config: DataConfig) -> Log:
     """The log in a file, an archive or a folder."""
-    try:
-        if path.is_dir():
-            return _read_folder(path, config)
-        if path.suffix.lower() != ".zip":
-            return _read_file(path, config)
-        with zipfile.ZipFile(path) as archive:
-            if any(member.flag_bits & 1 for member in archive.infolist()):
-                raise SmgjaxError(f"{path.name} has a password. Unpack it first.")
-            return _read_folder(zipfile.Path(archive), config)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise SmgjaxError(f"Cannot read {path}: {cause}.") from None
+    with _reading(path):
+        return _read_entry(path, config)
 
 
 def read_published(paths: Sequence[Path], config: DataConfig) -> Log:
     """The files of a named data set: one log, or a training file and a test file."""
     if len(paths) == 1:
         return read_path(paths[0], config)
-    return _read_split(dict(zip((TRAIN, TEST), paths, strict=True)), config)
+    with _reading(paths[0].parent):
+        return _read_split(dict(zip((TRAIN, TEST), paths, strict=True)), config)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SmgjaxError(f"Cannot read {path}: {cause}.") from None
+
+
+def _read_entry(entry: Entry, config: DataConfig) -> Log:
+    if entry.is_dir():
+        return _read_folder(entry, config)
+    if not _named(r".*\.zip", entry):
+        return _read_file(entry, config)
+    if not isinstance(entry, Path):
+        raise SmgjaxError(f"{entry.name} is an archive inside an archive. Unpack it first.")
+    with zipfile.ZipFile(entry) as archive:
+        if any(member.flag_bits & 1 for member in archive.infolist()):
+            raise SmgjaxError(f"{entry.name} has a password. Unpack it first.")
+        return _read_folder(zipfile.Path(archive), config)
 
 
 def _read_folder(folder: Entry, config: DataConfig) -> Log:
@@ -80,7 +94,7 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
     }
     if len(parts[TRAIN]) == len(parts[TEST]) == 1 and len(parts[VALIDATION]) <= 1:
         return _read_split({part: found[0] for part, found in parts.items() if found}, config)
-    if not any(parts.values()):
+    if not parts[TRAIN]:
         if len(logs := [entry for entry in entries if _named(_LOG_NAMES, entry)]) == 1:
             return _read_entry(logs[0], config)
         shards = [e for e in entries if isinstance(e, Path) and _named(r"part.*\.parquet", e)]
@@ -96,10 +110,6 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
 
 def _named(pattern: str, entry: Entry) -> bool:
     return re.fullmatch(pattern, entry.name, re.IGNORECASE) is not None
-
-
-def _read_entry(entry: Entry, config: DataConfig) -> Log:
-    return _read_folder(entry, config) if entry.is_dir() else _read_file(entry, config)
 
 
 def _read_split(files: dict[int, Entry], config: DataConfig) -> Log:

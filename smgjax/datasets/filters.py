@@ -1,6 +1,8 @@
 """Which rows of a log count: the rating threshold, repeated pairs and the k-core."""
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import Log
@@ -47,13 +49,26 @@ def _core(log: Log, least: int) -> Log:
     """The largest part of the log in which every user and item has `least` distinct pairs."""
     distinct = np.diff(log.pair_codes(), prepend=-1) != 0
     users, items = log.users[distinct], log.items[distinct]
-    while True:
-        user_stays = np.bincount(users, minlength=len(log.user_ids)) >= least
-        item_stays = np.bincount(items, minlength=len(log.item_ids)) >= least
-        stays = user_stays[users] & item_stays[items]
-        if stays.all():
-            break
-        users, items = users[stays], items[stays]
-    if not len(users):
+    items = items + len(log.user_ids)
+    ends, size = (np.r_[users, items], np.r_[items, users]), len(log.user_ids) + len(log.item_ids)
+    stays = _peeled(csr_array((np.ones(2 * len(users), bool), ends), shape=(size, size)), least)
+    if not stays.any():
         raise SmgjaxError(f"--k_core={least} leaves no pairs. Try a smaller one.")
+    user_stays, item_stays = np.split(stays, [len(log.user_ids)])
     return log.keep(user_stays[log.users] & item_stays[log.items], "outside the --k_core")
+
+
+def _peeled(graph: csr_array, least: int) -> NDArray[np.bool_]:
+    """The nodes of a graph's core. Each round visits only the edges of the nodes that leave."""
+    degrees = np.diff(graph.indptr)
+    stays = degrees >= least
+    leaving = np.flatnonzero(~stays)
+    while len(leaving):
+        starts = graph.indptr[leaving]
+        counts = graph.indptr[leaving + 1] - starts
+        edges = np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        neighbours = graph.indices[edges]
+        np.subtract.at(degrees, neighbours, 1)
+        leaving = np.unique(neighbours[stays[neighbours] & (degrees[neighbours] < least)])
+        stays[leaving] = False
+    return stays

@@ -5,15 +5,13 @@ an overlong row for a title. Here the usual column names decide, then the way id
 """
 
 import collections
-import contextlib
-import csv
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from smgjax.datasets.columns import is_number, roles_named
 from smgjax.datasets.config import DataConfig
+from smgjax.datasets.records import Record, records
 from smgjax.errors import SmgjaxError
 
 # In order of preference: the later ones are more likely to occur inside a field.
@@ -36,6 +34,7 @@ class Layout:
         first_row: The header if `named`, and else the first row of data.
         title_lines: Lines above the table.
         data_starts: Lines above the first row of data.
+        spare: How many empty cells may trail a row, as a spreadsheet leaves them.
         lists: Whether a line is a user and all their items.
     """
 
@@ -44,6 +43,7 @@ class Layout:
     named: bool
     title_lines: int
     data_starts: int
+    spare: int = 1
     lists: bool = False
 
     def describe(self) -> str:
@@ -55,35 +55,10 @@ class Layout:
         return f"separated by {SEPARATORS[self.separator]}, {header}{title}"
 
 
-@dataclasses.dataclass(frozen=True)
-class Record:
-    """A row's cells, and the lines it takes up: from `start`, counted from 0, to before `end`."""
-
-    cells: list[str]
-    start: int
-    end: int
-
-
-def records(lines: Iterable[str], separator: str, quotes: bool) -> Iterator[Record]:
-    """The rows of a text, less its empty lines, up to any that is too long to parse."""
-    if separator == "::":
-        lines, separator = (line.replace("::", "\x1f") for line in lines), "\x1f"
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
-    start = 0
-    with contextlib.suppress(csv.Error):
-        for cells in reader:
-            if cells:
-                yield Record([cell.strip() for cell in cells], start, reader.line_num)
-            start = reader.line_num
-
-
 def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
     """The layout of a file that begins with these lines."""
-    if any(line.lstrip().startswith(('{"', '[{"', "<!", "<?", "<html")) for line in head[:1]):
+    if re.match(r'\s*(\[\s*)?\{\s*"|\s*<([!?]|html)', "".join(head[:3])):
         raise SmgjaxError(f"{source} is JSON or markup, not a table. Save it as CSV or Parquet.")
-    if config.layout == "lists":
-        return _lists(head)
     tables = {
         separator: [row for row in records(head, separator, config.quotes) if any(row.cells)]
         for separator in SEPARATORS
@@ -93,31 +68,40 @@ def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
     if not tables:
         raise SmgjaxError(f"{source} is empty.")
     separator = max(tables, key=lambda separator: _evenness(tables[separator], separator))
+    if config.layout == "lists":
+        return _lists(tables[separator], separator)
     if config.header != "no":
         # Spaces come last, and only if nothing else fits: a title may speak of users and items.
         for candidate in dict.fromkeys([separator, *(each for each in tables if each != " ")]):
             if header := _known_header(tables[candidate], config):
-                return Layout(candidate, _trimmed(header.cells), True, header.start, header.end)
-    if config.layout == "auto" and _holds_lists(source, tables[separator], separator):
-        return _lists(head)
-    first, *others = _below_title(tables[separator])
-    if len(first.cells) < 2:
+                _check_title(source, header, tables[candidate])
+                return _table(candidate, header, tables[candidate], named=True)
+    rows = tables[separator]
+    if config.layout == "auto" and _holds_lists(source, rows, separator):
+        return _lists(rows, separator)
+    if _usual_width(rows)[0] < 2:
         raise SmgjaxError(
             f"{source} has one column, and needs users and items, separated by one of: "
             f"{', '.join(SEPARATORS.values())}."
         )
-    if config.header == "yes" or (
-        config.header == "auto" and _is_header(source, first, others, config)
-    ):
-        return Layout(separator, _trimmed(first.cells), True, first.start, first.end)
-    width = max(2, _usual_width([first, *others])[0])
+    first, *others = _below_title(rows)
+    if config.header == "auto":
+        return _table(separator, first, rows, named=_is_header(source, first, others, config))
+    return _table(separator, first, rows, named=config.header == "yes")
+
+
+def _table(separator: str, first: Record, rows: Sequence[Record], *, named: bool) -> Layout:
+    rows = [row for row in rows if row.start >= first.start]
+    if named:  # A last column may have values and no name.
+        filled = sorted(row.filled() for row in rows)[len(rows) // 2]
+        width = max(first.filled(), min(filled, len(first.cells)))
+    else:
+        width = _usual_width(rows)[0]
+        width = max(2, min(width, max(row.filled() for row in rows)))
+    widest = max((len(row.cells) for row in rows if row.filled() <= width), default=0)
     cells = (*first.cells, *[""] * width)[:width]
-    return Layout(separator, cells, False, first.start, first.start)
-
-
-def _trimmed(cells: Sequence[str]) -> tuple[str, ...]:
-    """Without the empty cells that trailing separators leave."""
-    return tuple(itertools.dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
+    data_starts = first.end if named else first.start
+    return Layout(separator, cells, named, first.start, data_starts, max(1, widest - width))
 
 
 def _usual_width(rows: Sequence[Record]) -> tuple[int, float]:
@@ -128,9 +112,12 @@ def _usual_width(rows: Sequence[Record]) -> tuple[int, float]:
 
 
 def _evenness(rows: Sequence[Record], separator: str) -> float:
-    """How well a separator fits. Spaces win only where no other splits half of the rows."""
+    """How well a separator fits. Spaces win only where no other splits half of the rows alike."""
     width, share = _usual_width(rows)
-    return 0.49 if separator == " " else share if width > 1 else 0.0
+    if separator == " ":
+        split = sum(row.filled() > 1 for row in rows) / len(rows)
+        return 0.49 if split > 0.5 else 0.01
+    return share if width > 1 else 0.0
 
 
 def _known_header(rows: Sequence[Record], config: DataConfig) -> Record | None:
@@ -144,20 +131,34 @@ def _known_header(rows: Sequence[Record], config: DataConfig) -> Record | None:
     return next(iter(fitting or named), None) if width > 1 or len(rows) < 3 else None
 
 
+def _check_title(source: str, header: Record, rows: Sequence[Record]) -> None:
+    """Refuses to take rows of data for a title, as in a file that was sorted with its header."""
+    users = collections.Counter(row.cells[0] for row in rows)
+    for row in rows[: rows.index(header)]:
+        if row.filled() == header.filled() and (is_number(row.cells[0]) or users[row.cells[0]] > 1):
+            raise SmgjaxError(
+                f"Line {header.start + 1} of {source} names the columns, and line {row.start + 1} "
+                "above it looks like data. Put the names first, or pass --header=no."
+            )
+
+
 def _holds_lists(source: str, rows: Sequence[Record], separator: str) -> bool:
-    if separator == "\t":  # A user, a tab, and numbers between spaces.
-        listed = [len(row.cells) == 2 and re.fullmatch(r"\d+( \d+)+", row.cells[1]) for row in rows]
-        return sum(map(bool, listed)) > len(rows) / 2
-    if separator != " ":
-        return False
-    rows = [dataclasses.replace(row, cells=list(_trimmed(row.cells))) for row in rows]
+    """Lists give each user one line, of any length. Pairs have lines of one length."""
+    listed = [row.cells[1] for row in rows if len(row.cells) == 2]
+    if separator == "\t" and any(re.fullmatch(r"\d+( \d+){2,}", cell) for cell in listed):
+        return len({row.cells[0] for row in rows}) == len(rows)  # A user, a tab, then spaces.
+    rows = [dataclasses.replace(row, cells=row.cells[: row.filled()]) for row in rows]
     width, share = _usual_width(rows)
     one_line_each = len({row.cells[0] for row in rows}) == len(rows)
-    if (share == 1 and width <= 2) or (share > 0.5 and not one_line_each):
-        return False
     cells = [cell for row in rows for cell in row.cells]
-    like_ids = sum(map(_has_digit, cells)) >= len(cells) / 2
-    if one_line_each and like_ids and (share < 1 or width > 4):
+    like_ids = sum(_has_digit(cell) for cell in cells) >= len(cells) / 2
+    like_ids = like_ids and not any("." in cell and is_number(cell) for cell in cells)
+    if separator != " ":
+        if not (one_line_each and share <= 0.5 and len({len(row.cells) for row in rows}) > 2):
+            return False
+    elif (share == 1 and width <= 2) or (share > 0.5 and not one_line_each):
+        return False
+    elif one_line_each and like_ids and (share <= 0.5 or width not in (3, 4)):
         return True
     raise SmgjaxError(
         f"Each line of {source} could be one pair and its details, or a user and all their items. "
@@ -165,13 +166,12 @@ def _holds_lists(source: str, rows: Sequence[Record], separator: str) -> bool:
     )
 
 
-def _lists(head: Sequence[str]) -> Layout:
+def _lists(rows: Sequence[Record], separator: str) -> Layout:
     """Lines of words above numbered users are a title or a header."""
-    users = [(line.split() or [""])[0] for line in head]
-    start = next((place for place, user in enumerate(users) if user.isdecimal()), 0)
-    if start > _MAX_TITLE_ROWS or not all(user.isdecimal() for user in users[start:] if user):
-        start = 0
-    return Layout(" ", (), False, start, start, lists=True)
+    numbered = [re.match(r"\d+( |$)", row.cells[0]) is not None for row in rows]
+    first = numbered.index(True) if any(numbered[:_MAX_TITLE_ROWS]) else 0
+    start = rows[first].start if first and all(numbered[first:]) else 0
+    return Layout(separator, (), False, start, start, lists=True)
 
 
 def _below_title(rows: Sequence[Record]) -> Sequence[Record]:
@@ -179,7 +179,7 @@ def _below_title(rows: Sequence[Record]) -> Sequence[Record]:
     width, _ = _usual_width(rows)
     users = collections.Counter(row.cells[0] for row in rows)
     for place, row in enumerate(rows[:_MAX_TITLE_ROWS]):
-        shaped = len(row.cells) == width and len(_trimmed(row.cells)) > 1
+        shaped = len(row.cells) == width and row.filled() > 1
         if shaped or users[row.cells[0]] > 1 or is_number(row.cells[0]):
             return rows[place:]
     return rows
@@ -192,19 +192,38 @@ def _is_header(source: str, first: Record, others: Sequence[Record], config: Dat
         for place, cell in enumerate(first.cells)
         if cell
     ]
-    if len(roles_named(first.cells, config)) > 1:
+    roles = roles_named(first.cells, config)
+    user, users_below = columns[0]
+    if len(roles) > 1 or ("user" in roles_named([user], config) and user not in users_below):
         return True
-    if any(is_number(cell) or cell in below for cell, below in columns):
-        return False
-    if roles_named(first.cells, config):
+    word_above_numbers = [
+        bool(below) and not is_number(cell) and all(map(is_number, below))
+        for cell, below in columns
+    ]
+    if _counts_up(first.cells) and user not in users_below:
+        doubt = True
+    elif any(is_number(cell) or cell in below for cell, below in columns):
+        doubt = word_above_numbers[0]  # It may be a title with a number in it.
+    elif roles or any(word_above_numbers):
         return True
-    if any(below and all(map(is_number, below)) for _, below in columns):
-        return True
-    if any(_has_digit(cell) and len(cell) in map(len, below) for cell, below in columns):
+    else:
+        alike = all(_has_digit(cell) in map(_has_digit, below) for cell, below in columns if below)
+        doubt = not (alike and any(_has_digit(cell) for cell, _ in columns))
+    if not doubt:
         return False
     raise SmgjaxError(
         f"Line {first.start + 1} of {source} could be column names or data: "
         f"{', '.join(first.cells)[:80]!r}. Say which with --header=yes or --header=no."
+    )
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether the cells are names that a program makes up: V1, V2, or 0, 1, 2 from pandas."""
+    stem = cells[0][:-1]
+    firsts = (0, 1) if stem else (0,) if len(cells) > 2 else ()
+    return not _has_digit(stem) and any(
+        all(cell == f"{stem}{number}" for number, cell in enumerate(cells, first))
+        for first in firsts
     )
 
 

@@ -67,7 +67,7 @@ def _at_path(source: str, config: DataConfig) -> Dataset:
         )
     from smgjax.datasets.files import read_path
 
-    return assemble(Path(path).resolve().name, read_path(Path(path), config), config)
+    return assemble(Path(path).absolute().name, read_path(Path(path), config), config)
 
 
 def _is_frame(source: Any) -> bool:

@@ -16,7 +16,8 @@ def read_matrix(matrix: Any, config: DataConfig) -> Log:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise SmgjaxError("The matrix must be users × items, and hold real numbers.")
     limits.check_size("The matrix", rows=matrix.nnz)
-    entries = matrix.tocoo()
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()  # To SciPy, values stored at one place are the terms of one entry.
     values = entries.data.astype(np.float64)
     finite = np.isfinite(values)
     if not finite.all() and not config.skip_bad_rows:

@@ -98,10 +98,11 @@ def _download(name: str, file: Published, root: Path) -> Path:
         return Path(
             pooch.retrieve(file.url, f"sha256:{file.sha256}", saved_as, folder, None, downloader)
         )
+    except OSError as error:  # The errors of `requests` are among these.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"HTTP status {status}" if status else error.strerror or type(error).__name__
     except ValueError:
         cause = "what arrived has the wrong checksum"
-    except OSError as error:  # The errors of `requests` are among these.
-        cause = error.strerror or type(error).__name__
     wanted = "".join(f"\n  {each.url}" for each in NAMED[name])
     raise SmgjaxError(
         f"{name} is not in {root}, and downloading it failed ({cause}). Put these files in "

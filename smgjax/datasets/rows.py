@@ -7,7 +7,7 @@ from smgjax.datasets import limits
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import Log
 from smgjax.datasets.staging import FAULTS, Scratch, Staged, bad_row
-from smgjax.datasets.values import rating_sql, time_sql
+from smgjax.datasets.values import AS_NUMBERS, rating_sql, time_range, time_sql
 
 
 def to_log(scratch: Scratch, staged: Staged, config: DataConfig) -> Log:
@@ -22,8 +22,9 @@ def to_log(scratch: Scratch, staged: Staged, config: DataConfig) -> Log:
         read_as += f"; {how}"
     _check(scratch, values)
     dropped = _dropped(scratch, staged, config)
-    user_ids, user_notices = _number_ids(scratch, "u", "user")
-    item_ids, item_notices = _number_ids(scratch, "i", "item")
+    if "time" in values:
+        read_as += time_range(scratch, dates=how != AS_NUMBERS)
+    user_ids, item_ids = _number_ids(scratch, "u"), _number_ids(scratch, "i")
     columns = scratch.db.execute(f"""
         SELECT u_ids.code AS users, i_ids.code AS items{"".join(f", {name}" for name in values)}
         FROM checked JOIN u_ids ON u = u_ids.id JOIN i_ids ON i = i_ids.id
@@ -39,7 +40,7 @@ def to_log(scratch: Scratch, staged: Staged, config: DataConfig) -> Log:
         lists=staged.lists,
         read_as=(read_as,),
         dropped=dropped,
-        notices=(*staged.notices, *user_notices, *item_notices),
+        notices=staged.notices,
     )
 
 
@@ -77,20 +78,11 @@ def _dropped(scratch: Scratch, staged: Staged, config: DataConfig) -> dict[str, 
     return dropped
 
 
-def _number_ids(scratch: Scratch, column: str, role: str) -> tuple[NDArray[np.str_], list[str]]:
-    """Makes the table of a column's ids and codes, in `log.id_order`. Look-alikes get a notice."""
+def _number_ids(scratch: Scratch, column: str) -> NDArray[np.str_]:
+    """Makes the table of a column's ids and codes, in `log.id_order`."""
     scratch.db.execute(f"""
         CREATE TABLE {column}_ids AS
         SELECT id, (row_number() OVER (ORDER BY length(id), id) - 1)::INTEGER AS code
         FROM (SELECT DISTINCT {column} AS id FROM checked WHERE fault IS NULL)""")
     ids = scratch.db.execute(f"SELECT id FROM {column}_ids ORDER BY code").fetchnumpy()["id"]
-    alike = scratch.row(f"""
-        SELECT min(id), max(id) FROM {column}_ids GROUP BY lower(nfc_normalize(id))
-        HAVING count(*) > 1 ORDER BY 1 LIMIT 1""")
-    notices = []
-    if alike:
-        notices.append(
-            f"Some {role} ids differ only in letter case or in how an accent is encoded, such as "
-            f"{alike[0]!a} and {alike[1]!a}. They are different {role}s."
-        )
-    return np.asarray(ids).astype(np.str_), notices
+    return np.asarray(ids).astype(np.str_)

@@ -48,7 +48,6 @@ FAULTS = {
     "too few fields": "has too few fields",
     "too many fields": "has too many fields",
     "broken quoting": "has an unmatched quote (--quotes=false reads quotes as text)",
-    "overlong line": "is too long, or opens a quote that it does not close",
     "empty user id": "has an empty user id",
     "empty item id": "has an empty item id",
     "line break or NUL in an id": "has a line break or a NUL in an id",
@@ -87,4 +86,4 @@ def scratch(source: str) -> Iterator[Scratch]:
 
 def literal(text: object) -> str:
     """Text as an SQL string. Column names never need it: columns are taken by position."""
-    return "'" + str(text).replace("'", "''") + "'"
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from smgjax.datasets import limits
 from smgjax.datasets.columns import Columns, choose
 from smgjax.datasets.config import DataConfig
@@ -24,17 +26,16 @@ def stage_parquet(
     table = _read_parquet(paths)
     limits.check_size(source, rows=scratch.row(f"SELECT count(*) FROM {table}")[0])
     columns = choose(source, scratch.db.sql(f"FROM {table}").columns, True, config)
-    return _stage(scratch, source, table, _places(columns), columns, "Parquet")
+    return _stage(scratch, source, table, columns.places(), columns, "Parquet")
 
 
 def read_frame(frame: Any, config: DataConfig) -> Log:
     """The log in a pandas or Polars frame."""
     with scratch(FRAME) as work:
-        return to_log(work, stage_frame(work, frame, config), config)
+        return to_log(work, _stage_frame(work, frame, config), config)
 
 
-def stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
-    """Fills `raw` from a pandas or Polars frame."""
+def _stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
     is_pandas = hasattr(frame, "iloc")
     if is_pandas:
         levels = [name for name in frame.index.names if name and name not in frame.columns]
@@ -49,9 +50,11 @@ def stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
         columns = choose(FRAME, [str(column.iloc[0]) for _, column in frame.items()], False, config)
     else:
         columns = choose(FRAME, names, True, config)
-    places = _places(columns)
+    places = columns.places()
     if is_pandas:
         wanted = frame.iloc[:, list(places.values())].set_axis(list(places), axis=1)
+        if any(isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in wanted.iloc[0]):
+            raise _nested(FRAME)
         # DuckDB guesses the type of a column of objects from a sample, so those go in as text.
         loose = {name: "string" for name, kind in wanted.dtypes.items() if kind.kind == "O"}
         scratch.db.register("frame", wanted.astype(loose))
@@ -68,11 +71,6 @@ def stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
 def _read_parquet(paths: Sequence[Path]) -> str:
     patterns = ", ".join(literal(glob.escape(str(path.absolute()))) for path in paths)
     return f"read_parquet([{patterns}], hive_partitioning = false)"
-
-
-def _places(columns: Columns) -> dict[str, int]:
-    places = {"u": columns.user, "i": columns.item, "rating": columns.rating, "time": columns.time}
-    return {name: place for name, place in places.items() if place is not None}
 
 
 def _stage(
@@ -92,10 +90,14 @@ def _stage(
     return Staged(source, read_as, lambda row: f"Row {row + 1}", columns.notices)
 
 
+def _nested(source: str) -> SmgjaxError:
+    return SmgjaxError(f"There are lists or records in {source}. Give each pair a row.")
+
+
 def _id(scratch: Scratch, source: str, table: str, cell: str, kind: str) -> str:
     """SQL for an id. One missing value turns whole numbers into floats, and that is undone."""
     if kind.endswith(("]", ")")) and not kind.startswith(("DECIMAL", "ENUM")):
-        raise SmgjaxError(f"The ids in {source} are lists or records. Give each pair a row.")
+        raise _nested(source)
     if kind not in _WHOLE_UP_TO:
         return cell
     inexact = f"NOT isnan({cell}) AND abs({cell}) >= {_WHOLE_UP_TO[kind]}"

@@ -3,13 +3,14 @@
 from smgjax.datasets.staging import Scratch, Staged, literal
 from smgjax.errors import SmgjaxError
 
+AS_NUMBERS = "times as numbers"
 _CLOCKS = (" %H:%M:%S", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f", "T%H:%M:%S")
 # Two-digit years come first, because %Y would take 24 for the year 24.
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 _PLAIN = (
     *("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%Y.%m.%d"),
 )
 
 
@@ -22,11 +23,18 @@ def time_sql(scratch: Scratch, staged: Staged, time_format: str | None) -> tuple
     """An expression that orders the times, and how it reads them. No time zone means UTC."""
     if time_format is not None:
         return f"epoch(try_strptime(time, {literal(time_format)}))", f"times as {time_format}"
-    numbers, filled = scratch.row(
-        f"SELECT count({_number('time')}), count(nullif(time, '')) FROM raw WHERE fault IS NULL"
-    )
+    numbers, filled, packed, example = scratch.row(rf"""
+        SELECT count({_number("time")}), count(nullif(time, '')), count_if(length(time) <= 8
+            AND regexp_full_match(time, '[0-3]?\d(0[1-9]|[123]\d)(19|20)\d\d')
+            AND try_strptime(time, '%Y%m%d') IS NULL), min(time)
+        FROM raw WHERE fault IS NULL""")
+    if packed > filled / 2:
+        raise SmgjaxError(
+            f"The times in {staged.source}, such as {example!r}, look like dates with the year "
+            "last. Spell them out, as in --time_format=%d%m%Y."
+        )
     if numbers > filled / 2:
-        return _number("time"), "times as numbers"
+        return _number("time"), AS_NUMBERS
     order, how = _day_and_month(scratch, staged)
     spelled = [
         f"try_strptime(time, [{', '.join(literal(day + clock) for clock in _CLOCKS)}])"
@@ -39,6 +47,15 @@ def time_sql(scratch: Scratch, staged: Staged, time_format: str | None) -> tuple
     return f"coalesce(epoch({iso}), epoch({other}))", how
 
 
+def time_range(scratch: Scratch, *, dates: bool) -> str:
+    """The first and last time of the good rows, so that a misreading shows."""
+    shown = "strftime(to_timestamp({}), '%Y-%m-%d')" if dates else "printf('%.16g', {})"
+    first, last = scratch.row(f"""
+        SELECT {shown.format("min(time)")}, {shown.format("max(time)")}
+        FROM checked WHERE fault IS NULL""")
+    return f", from {first} to {last}"
+
+
 def _number(column: str) -> str:
     with_comma = rf"regexp_full_match({column}, '-?\d+,(\d\d?|\d{{4,}})')"
     value = f"""coalesce(try_cast({column} AS DOUBLE),
@@ -48,19 +65,22 @@ def _number(column: str) -> str:
 
 def _day_and_month(scratch: Scratch, staged: Staged) -> tuple[tuple[str, ...], str]:
     """The formats for dates like 01/02/2024, going by those that can be read only one way."""
-    day_first, month_first, row, example = scratch.row(r"""
+    day_first, month_first, short_years, row, example = scratch.row(r"""
         SELECT count_if(regexp_matches(time, '^(1[3-9]|[23]\d)')),
-            count_if(regexp_matches(time, '^\d+.(1[3-9]|[23]\d)')), min(rowid), arg_min(time, rowid)
+            count_if(regexp_matches(time, '^\d+.(1[3-9]|[23]\d)')),
+            count_if(regexp_matches(time, '^\d+/\d+/\d\d?\b')), min(rowid), arg_min(time, rowid)
         FROM raw WHERE fault IS NULL AND regexp_matches(time, '^\d\d?(/\d\d?/|-\d\d?-\d{4})')""")
     if example is None:
         return (), "times as dates"
-    if bool(day_first) == bool(month_first):
-        doubt = "others have both orders" if day_first else "no other date settles it"
-        raise SmgjaxError(
-            f"{staged.place(row)} of {staged.source} has the time {example!r}. The day or the "
-            f"month could be first, and {doubt}. Spell it out, as in --time_format=%d/%m/%Y or "
-            "--time_format='%m/%d/%Y %H:%M'."
-        )
-    if day_first:
+    if month_first and not day_first:
+        return _MONTH_FIRST, "times as dates, month first"
+    if day_first and not month_first and not short_years:
         return _DAY_FIRST, "times as dates, day first"
-    return _MONTH_FIRST, "times as dates, month first"
+    if day_first and month_first:
+        doubt = "Some dates have the day first, and others the month"
+    else:
+        doubt = f"The day or the {'year' if day_first else 'month'} could be first"
+    raise SmgjaxError(
+        f"{staged.place(row)} of {staged.source} has the time {example!r}. {doubt}. Spell it out, "
+        "as in --time_format=%d/%m/%y or --time_format='%m/%d/%Y %H:%M'."
+    )

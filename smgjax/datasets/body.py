@@ -1,0 +1,84 @@
+"""Turns a stream of text into the one form that DuckDB is given: UTF-8 rows, and nothing else."""
+
+import codecs
+import dataclasses
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from smgjax.datasets import limits
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.layout import Layout, detect
+from smgjax.datasets.records import Record, records
+from smgjax.errors import SmgjaxError
+
+_BLOCK = 2**17
+
+
+@dataclasses.dataclass(frozen=True)
+class Body:
+    """A copy of a text file without its title and header, and with plain line ends.
+
+    Attributes:
+        quoted: Whether some of its fields are enclosed in double quotes.
+    """
+
+    source: str
+    path: Path
+    layout: Layout
+    quoted: bool
+
+    def line(self, above: int) -> str:
+        """The name, in the source, of the line that has this many above it in the copy."""
+        return f"Line {self.layout.data_starts + above + 1}"
+
+    def lines(self) -> Iterator[str]:
+        """Every line, the empty ones included."""
+        with self.path.open(encoding="utf-8") as lines:
+            yield from lines
+
+    def records(self, *, strict: bool = False) -> Iterator[Record]:
+        """Every row."""
+        return records(self.lines(), self.layout.separator, self.quoted, strict=strict)
+
+
+def copy_body(source: str, stream: IO[bytes], path: Path, config: DataConfig) -> Body:
+    """Writes the rows to `path`, and stops as soon as they pass a limit."""
+    encoding = "utf-8-sig" if codecs.lookup(config.encoding).name == "utf-8" else config.encoding
+    try:
+        with io.TextIOWrapper(stream, encoding) as text, path.open("wb") as copy:
+            head = list(io.StringIO(_block(source, text, config)))
+            layout = detect(source, head, config)
+            block, rows, quoted = "".join(head[layout.data_starts :]), 0, False
+            while True:
+                copy.write(block.encode())
+                rows += block.count("\n")
+                quoted = quoted or '"' in block
+                limits.check_size(source, rows=rows, size=copy.tell())
+                if not (block := _block(source, text, config)):
+                    break
+            copy.write(b"\n")
+    except UnicodeError:
+        raise _not_text(source, config) from None
+    return Body(source, path, layout, quoted and config.quotes)
+
+
+def _block(source: str, text: IO[str], config: DataConfig) -> str:
+    """The next few whole lines."""
+    block = text.read(_BLOCK)
+    if block.count("\0") > len(block) / 4:
+        raise _not_text(source, config)
+    rest = text.readline(limits.MAX_LINE_LENGTH + 1)
+    if len(block) - block.rfind("\n") + len(rest) > limits.MAX_LINE_LENGTH + 1:
+        raise SmgjaxError(
+            f"{source} has a line past the limit of {limits.MAX_LINE_LENGTH:,} characters."
+        )
+    return block + rest
+
+
+def _not_text(source: str, config: DataConfig) -> SmgjaxError:
+    return SmgjaxError(
+        f"{source} is not {config.encoding} text. Name its encoding, as in --encoding=cp1252 or "
+        "--encoding=utf-16."
+    )
