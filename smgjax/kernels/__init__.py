@@ -1,1 +1,1 @@
-"""The hot operations: each in pure JAX, and as a C++ drop-in for the CPU."""
+"""C++ kernels for the CPU. Each stands in for a pure-JAX function, which is its reference."""

@@ -1,1 +1,1 @@
-"""Full ranking in bounded memory, and measures of its quality."""
+"""Ranking every item for each user in bounded memory, and measuring the result."""

@@ -1,1 +1,1 @@
-"""Training one candidate, and mapping that over a population and over devices."""
+"""Training one candidate, and mapping that over a population, cores, devices and machines."""

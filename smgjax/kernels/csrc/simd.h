@@ -1,0 +1,183 @@
+// One vector type, as wide as the processor that the library is compiled for, and its arithmetic.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#ifndef SMGJAX_LANES
+#if defined(__AVX512F__)
+#define SMGJAX_LANES 16
+#elif defined(__AVX__)
+#define SMGJAX_LANES 8
+#else
+#define SMGJAX_LANES 4
+#endif
+#endif
+
+#define SMGJAX_INLINE inline __attribute__((always_inline))
+
+namespace smgjax {
+
+constexpr int kLanes = SMGJAX_LANES;
+typedef float Vec __attribute__((vector_size(4 * kLanes)));
+typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
+
+SMGJAX_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+SMGJAX_INLINE Vec splat(float x) { return x - Vec{}; }
+SMGJAX_INLINE Vec magnitude(Vec x) { return (Vec)((Ints)x & 0x7fffffff); }
+SMGJAX_INLINE Vec sign(Vec x) { return x > 0 ? splat(1) : x < 0 ? splat(-1) : x; }
+
+// Reads the first `count` floats, however few, and fills the other lanes with zero.
+SMGJAX_INLINE Vec load(const float* from, int64_t count) {
+  Vec x;
+  if (__builtin_expect(count >= kLanes, 1)) {
+    std::memcpy(&x, from, sizeof x);
+  } else {
+    float lanes[kLanes] = {};
+    if (count > 0) std::memcpy(lanes, from, 4 * count);
+    std::memcpy(&x, lanes, sizeof x);
+  }
+  return x;
+}
+
+SMGJAX_INLINE void store(float* to, Vec x, int64_t count) {
+  if (__builtin_expect(count >= kLanes, 1)) {
+    std::memcpy(to, &x, sizeof x);
+  } else if (count > 0) {
+    float lanes[kLanes];
+    std::memcpy(lanes, &x, sizeof x);
+    std::memcpy(to, lanes, 4 * count);
+  }
+}
+
+SMGJAX_INLINE float total(Vec x) {
+  float sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += x[lane];
+  return sum;
+}
+
+SMGJAX_INLINE Vec square_root(Vec x) {
+#if SMGJAX_LANES == 16 && defined(__AVX512F__)
+  return _mm512_sqrt_ps(x);
+#elif SMGJAX_LANES == 8 && defined(__AVX__)
+  return _mm256_sqrt_ps(x);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = std::sqrt(x[lane]);
+  return x;
+#endif
+}
+
+// One bit for each lane that is above the bar or is NaN.
+SMGJAX_INLINE unsigned lanes_above(Vec x, Vec bar) {
+#if SMGJAX_LANES == 16 && defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(x, bar, _CMP_NLE_UQ);
+#elif SMGJAX_LANES == 8 && defined(__AVX__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(x, bar, _CMP_NLE_UQ));
+#else
+  unsigned bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= unsigned(!(x[lane] <= bar[lane])) << lane;
+  return bits;
+#endif
+}
+
+// e^x = 2^n e^r, with |r| <= ln(2) / 2 and a Taylor series for e^r.
+SMGJAX_INLINE Vec exponential(Vec x) {
+  Vec clamped = x < -87.0f ? splat(-87) : x > 89.0f ? splat(89) : x;
+  Vec scaled = clamped * 1.44269504f;
+  Ints n = __builtin_convertvector(scaled + (scaled < 0 ? splat(-0.5f) : splat(0.5f)), Ints);
+  Vec whole = __builtin_convertvector(n, Vec);
+  Vec r = clamped - whole * 0.693359375f + whole * 2.12194440e-4f;
+  Vec series = splat(1.0f / 5040);
+  for (float term : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
+    series = series * r + term;
+  }
+  Ints half = n >> 1;  // 2^128 is not a float, but two halves of it are.
+  Vec result = series * (Vec)((half + 127) << 23) * (Vec)((n - half + 127) << 23);
+  return x < -87.0f ? Vec{} : result;
+}
+
+// ln(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1)), for positive x.
+SMGJAX_INLINE Vec logarithm(Vec x) {
+  Ints n = ((Ints)x - 0x3f3504f3) >> 23;  // Leaves m between sqrt(1/2) and sqrt(2).
+  Vec m = (Vec)((Ints)x - n * (1 << 23));
+  Vec s = (m - 1) / (m + 1), s2 = s * s;
+  Vec series = 2 + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7 + s2 * (2.0f / 9))));
+  return x < INFINITY ? __builtin_convertvector(n, Vec) * 0.693147181f + s * series : x;
+}
+
+// ln(1 + x) for x >= 0, with the digits that 1 + x rounds away put back.
+SMGJAX_INLINE Vec log_one_plus(Vec x) {
+  Vec sum = 1 + x;
+  return logarithm(sum) + (x < 1 ? (x - (sum - 1)) / sum : Vec{});
+}
+
+template <int kHalf, size_t... kLane>
+SMGJAX_INLINE Vec interleave(Vec a, Vec b, std::index_sequence<kLane...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (kHalf * kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
+#else
+  return __builtin_shuffle(a, b, Ints{(kHalf * kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...});
+#endif
+}
+
+SMGJAX_INLINE void transpose(Vec (&square)[kLanes]) {
+  constexpr auto lanes = std::make_index_sequence<kLanes>();
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
+    Vec mixed[kLanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      mixed[2 * i] = interleave<0>(square[i], square[i + kLanes / 2], lanes);
+      mixed[2 * i + 1] = interleave<1>(square[i], square[i + kLanes / 2], lanes);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) square[i] = mixed[i];
+  }
+}
+
+// Turns up to kLanes rows into one Vec for each column. The last row fills any spare lanes.
+inline void rows_to_lanes(const float* rows, int64_t count, int64_t width, Vec* columns) {
+  if (count >= kLanes && width % kLanes == 0) {
+    for (int64_t first = 0; first < width; first += kLanes) {
+      Vec square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) square[i] = load(rows + i * width + first, kLanes);
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) columns[first + i] = square[i];
+    }
+    return;
+  }
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
+    const float* row = rows + std::min(lane, count - 1) * width;
+    for (int64_t column = 0; column < width; ++column) columns[column][lane] = row[column];
+  }
+}
+
+inline void lanes_to_rows(const Vec* columns, int64_t count, int64_t width, float* rows) {
+  if (count >= kLanes && width % kLanes == 0) {
+    for (int64_t first = 0; first < width; first += kLanes) {
+      Vec square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) square[i] = columns[first + i];
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) store(rows + i * width + first, square[i], kLanes);
+    }
+    return;
+  }
+  for (int64_t lane = 0; lane < std::min<int64_t>(count, kLanes); ++lane) {
+    for (int64_t column = 0; column < width; ++column) {
+      rows[lane * width + column] = columns[column][lane];
+    }
+  }
+}
+
+}  // namespace smgjax

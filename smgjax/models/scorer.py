@@ -1,0 +1,86 @@
+"""The contract of a scorer, and the scorer that runs formulas."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from smgjax.kernels import calls
+from smgjax.kernels.program import to_program
+from smgjax.metrics.circuit import to_circuit
+from smgjax.metrics.language import Language
+from smgjax.metrics.tape import Machine
+from smgjax.metrics.tracing import FormulaParams, initial_params
+from smgjax.metrics.tree import Tree
+
+
+class Scorer(abc.ABC):
+    """Vectors to scores. Subclasses are frozen dataclasses whose methods are pure.
+
+    `program` is whatever `encode` made of the candidate's metric. It is data, not code.
+    """
+
+    def encode(self, metric: Any) -> Any:
+        return None
+
+    def init(self, key: Array, dimensions: int) -> Any:
+        """The first parameters, as any pytree."""
+        return None
+
+    @abc.abstractmethod
+    def score(
+        self,
+        program: Any,
+        params: Any,
+        u: Float[Array, "batch dim"],
+        v: Float[Array, "choices batch dim"],
+        features: Float[Array, "choices batch features"],
+    ) -> Float[Array, "choices batch"]:
+        """The score of each user with each of that user's items. Higher ranks first."""
+
+    def grid(
+        self,
+        program: Any,
+        params: Any,
+        u: Float[Array, "users dim"],
+        v: Float[Array, "items dim"],
+        features: Float[Array, "items features"],
+    ) -> Float[Array, "users items"]:
+        """The score of every user with every item. Override it only to go faster."""
+        v, features = (jnp.repeat(each[:, None], len(u), axis=1) for each in (v, features))
+        return self.score(program, params, u, v, features).T
+
+    def floats_per_pair(self, dimensions: int) -> int:
+        """About how much memory `grid` takes for one pair. It sets the size of blocks."""
+        return 4 * dimensions
+
+
+@dataclasses.dataclass(frozen=True)
+class FormulaScorer(Scorer):
+    """Any formula of a language, by the kernels or by the interpreter in JAX."""
+
+    language: Language
+    native: bool = False
+    lockstep: bool = False
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.language.operators, self.language.max_operations, self.lockstep)
+
+    def encode(self, metric: Tree) -> Any:
+        circuit = to_circuit(metric, expand=self.native)
+        return to_program(circuit) if self.native else self.machine.encode(circuit)[0]
+
+    def init(self, key: Array, dimensions: int) -> FormulaParams:
+        return initial_params(dimensions)
+
+    def score(
+        self, program: Any, params: FormulaParams, u: Array, v: Array, features: Array
+    ) -> Array:
+        score = calls.score if self.native else self.machine.score
+        return score(program, params, u, v, features)
+
+    def floats_per_pair(self, dimensions: int) -> int:
+        return dimensions * (1 if self.native else self.language.max_operations + 8)

@@ -1,0 +1,68 @@
+"""Encoders over a table with a row for each user and item: plain tables, and LightGCN."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from smgjax.kernels import calls
+from smgjax.models import adam
+from smgjax.models.adam import Learning, Update
+from smgjax.models.encoder import Encoder, Lookup, Slopes
+from smgjax.models.interactions import Batch, Interactions
+from smgjax.models.propagation import propagate
+
+INITIAL_SPREAD = 0.1
+
+
+class TableParams(NamedTuple):
+    table: Array
+    head: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Tables(Encoder):
+    """A table, propagated over `layers` of the graph. A subclass may put a network on top."""
+
+    layers: int = 0
+
+    def init_head(self, key: Array, dimensions: int) -> Any:
+        return None
+
+    def apply_head(self, head: Any, u: Array, v: Array) -> tuple[Array, Array]:
+        """Maps propagated rows, with any leading axes, to the vectors that are scored."""
+        return u, v
+
+    def init(self, key: Array, data: Interactions, dimensions: int) -> TableParams:
+        table = INITIAL_SPREAD * jax.random.normal(key, (data.users + data.items, dimensions))
+        return TableParams(table, self.init_head(jax.random.fold_in(key, 1), dimensions))
+
+    def apply(self, params: TableParams, data: Interactions) -> tuple[Array, Array]:
+        rows = propagate(params.table, data, self.layers)
+        return self.apply_head(params.head, rows[data.user_rows], rows[data.item_rows])
+
+    def lookup(self, params: TableParams, data: Interactions, batch: Batch) -> Lookup:
+        users, items = data.user_rows[batch.users], data.item_rows[batch.items]
+        rows = propagate(params.table, data, self.layers)
+        squares = jnp.sum(params.table[users] ** 2) + jnp.sum(params.table[items] ** 2)
+        return Lookup(*self.apply_head(params.head, rows[users], rows[items]), squares)
+
+    def step(
+        self, learning: Learning, data: Interactions, batch: Batch, slopes: Slopes, update: Update
+    ) -> tuple[Learning, Any]:
+        """The base class's step, with the table's part done by two kernels."""
+        if data.products != "native":
+            return super().step(learning, data, batch, slopes, update)
+        graph = {"users": data.users, "layers": self.layers}
+        rows = data.user_rows[batch.users], data.item_rows[batch.items]
+        table, head = (Learning(*parts) for parts in zip(*learning, strict=True))
+        gathered = calls.gather(table.params, data.graph, *rows, **graph)
+        vectors, backward = jax.vjp(self.apply_head, head.params, *gathered)
+        u_slope, v_slope, scorer_gradient = slopes(*vectors)
+        head_gradient, u_slope, v_slope = backward((u_slope, v_slope))
+        settings = update.rate, update.l2 / len(batch.users), update.step
+        tables = calls.descend(table, data.graph, rows, (u_slope, v_slope), settings, **graph)
+        heads = adam.descend(head, head_gradient, update)
+        return Learning(*map(TableParams, tables, heads)), scorer_gradient

@@ -1,0 +1,74 @@
+"""The top K in pure JAX, a block of scores at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+Top = tuple[Array, Array, Array]
+"""Each user's best items (-1 for none), their scores, and whether none was NaN or +inf."""
+
+_SEEN_AT_ONCE = 64
+
+
+class Query(NamedTuple):
+    """A block of users to rank for.
+
+    Attributes:
+        spans: For each user, where their items start and end in `seen`.
+        count: How many of the users are real. The rest pad the block.
+    """
+
+    users: Array
+    items: Array
+    features: Array
+    spans: Array
+    seen: Array
+    count: Array
+
+
+def in_blocks(function: Callable[..., Any], arrays: tuple[Array, ...], size: int) -> Any:
+    """Maps over blocks of the arrays' first axis, and joins the results on their last."""
+    length = len(arrays[0])
+    count = -(-length // size)
+    size = -(-length // count)
+    blocks = [
+        jnp.pad(each, [(0, count * size - length), (0, 0)]).reshape(count, size, -1)
+        for each in arrays
+    ]
+    return jax.tree.map(
+        lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1)[..., :length],
+        jax.lax.map(lambda block: function(*block), blocks),
+    )
+
+
+def top_k(rows: Callable[[Array], Array], query: Query, k: int, users_at_once: int) -> Top:
+    """`rows` gives some users' scores for every item. Of equal scores, the earlier item wins."""
+    size = len(query.users)
+    step = min(users_at_once, size)
+
+    def fill(block: Array, top: Top) -> Top:
+        first = jnp.minimum(block * step, size - step)
+        users, spans = (jax.lax.dynamic_slice_in_dim(x, first, step) for x in (query.users, query.spans))
+        scores = _without_seen(rows(users), spans, query.seen)
+        usable = scores < jnp.inf
+        # Adding zero would be optimised away, and `top_k` puts +0 before -0.
+        scores = jnp.where(usable, jnp.where(scores == 0, 0, scores), -jnp.inf)
+        best, items = jax.lax.top_k(scores, k)
+        found = jnp.where(best > -jnp.inf, items, -1), best, usable.all(axis=1)
+        return jax.tree.map(lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, first, 0), top, found)
+
+    empty = jnp.full((size, k), -1), jnp.full((size, k), -jnp.inf), jnp.ones(size, bool)
+    return jax.lax.fori_loop(0, -(-query.count // step), fill, empty)
+
+
+def _without_seen(scores: Array, spans: Array, seen: Array) -> Array:
+    def hide(chunk: Array, scores: Array) -> Array:
+        places = spans[:, :1] + chunk * _SEEN_AT_ONCE + jnp.arange(_SEEN_AT_ONCE)
+        items = jnp.where(places < spans[:, 1:], seen.at[places].get(mode="clip"), scores.shape[1])
+        return scores.at[jnp.arange(len(scores))[:, None], items].set(-jnp.inf, mode="drop")
+
+    chunks = -(-jnp.max(spans[:, 1] - spans[:, 0]) // _SEEN_AT_ONCE)
+    return jax.lax.fori_loop(0, chunks, hide, scores)

@@ -1,0 +1,197 @@
+"""Each user's best unseen items, out of all of them.
+
+A formula is ranked in its factored form where that is cheaper. That form can lose digits, so it
+only draws up a shortlist, which the formula itself then scores. Users for whom the two disagree by
+enough to matter are ranked again by the formula itself.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from smgjax.kernels import calls
+from smgjax.kernels.program import to_program
+from smgjax.metrics.circuit import to_circuit
+from smgjax.metrics.factoring import factor
+from smgjax.models.scorer import FormulaScorer, Scorer
+from smgjax.ranking import blocked, products
+from smgjax.ranking.blocked import Query, Top
+
+_MARGIN = 6
+_TIE_SEED = 0
+
+
+class Catalogue(NamedTuple):
+    """The items in a fixed random order, which settles ties without favouring low ids.
+
+    Attributes:
+        order: The item at each position.
+        starts: User i has seen the positions from `seen[starts[i]]` up to `seen[starts[i + 1]]`.
+    """
+
+    order: Array
+    features: Array
+    starts: Array
+    seen: Array
+
+
+class Model(NamedTuple):
+    """What a ranking needs of a trained candidate."""
+
+    users: Array
+    items: Array
+    scorer_params: Any
+
+
+class Ranking(NamedTuple):
+    """Users × K items (-1 for none) and scores, and whether no score was NaN or +inf."""
+
+    items: NDArray[np.int32]
+    scores: NDArray[np.float32]
+    finite: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocks:
+    """The users in one call, and about how many floats pure JAX may hold for them at once."""
+
+    users: int = 2048
+    floats: int = 2**23
+
+
+def to_catalogue(seen: csr_array, features: NDArray[np.float32]) -> Catalogue:
+    order = np.random.default_rng(_TIE_SEED).permutation(seen.shape[1]).astype(np.int32)
+    shuffled = seen[:, order]
+    shuffled.sort_indices()
+    positions = np.append(shuffled.indices, 0).astype(np.int32)  # Never an empty array.
+    return jax.device_put(Catalogue(order, features[order], shuffled.indptr.astype(np.int32), positions))
+
+
+def rank(
+    scorer: Scorer,
+    metric: Any,
+    model: Model,
+    catalogue: Catalogue,
+    users: NDArray[np.integer],
+    k: int,
+    blocks: Blocks = Blocks(),  # noqa: B008
+) -> Ranking:
+    """The top K for those users. K is cut to the number of items."""
+    k = min(k, len(catalogue.order))
+    program, shortcut = scorer.encode(metric), _shortcut(scorer, metric)
+    size = -(-len(users) // -(-len(users) // blocks.users))
+    parts = []
+    for first in range(0, len(users), size):
+        block = users[first : first + size].astype(np.int32)
+        padded, count = np.resize(block, size), np.int32(len(block))
+        found = _rank_block(scorer, k, blocks, program, shortcut, model, catalogue, padded, count)
+        parts.append([np.asarray(each)[:count] for each in found])
+    items, scores, finite = map(np.concatenate, zip(*parts, strict=True))
+    return Ranking(items, scores, bool(finite.all()))
+
+
+class _Shortcut(NamedTuple):
+    """A formula's factored form. It has the same shapes whether or not it is `used`."""
+
+    form: Any
+    used: Any
+
+
+def _shortcut(scorer: Scorer, metric: Any) -> _Shortcut | None:
+    if not isinstance(scorer, FormulaScorer):
+        return None
+    circuit = to_circuit(metric, expand=True)
+    factored = factor(circuit)
+    if scorer.native:
+        return _Shortcut(to_program(factored), np.bool_(factored != circuit))
+    plan = products.to_plan(factored)
+    return _Shortcut(plan or products.IDLE, np.bool_(plan is not None))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _rank_block(
+    scorer: Scorer,
+    k: int,
+    blocks: Blocks,
+    program: Any,
+    shortcut: _Shortcut | None,
+    model: Model,
+    catalogue: Catalogue,
+    users: Array,
+    count: Array,
+) -> Top:
+    spans = jnp.stack([catalogue.starts[users], catalogue.starts[users + 1]], axis=1)
+    vectors = model.users[users], model.items[catalogue.order]
+    query = Query(*vectors, catalogue.features, spans, catalogue.seen, count)
+    params = model.scorer_params
+
+    def direct(query: Query) -> Top:
+        return _direct(scorer, program, params, query, k, blocks)
+
+    def checked(query: Query) -> Top:
+        assert shortcut is not None and isinstance(scorer, FormulaScorer)
+        longer = min(k + _MARGIN, len(query.items))
+        shortlist = _factored(scorer, shortcut.form, params, query, longer, blocks)
+        top, doubtful = _rescore(functools.partial(scorer.score, program, params), query, shortlist, k)
+        return _redo(direct, query, top, doubtful & (jnp.arange(len(users)) < count))
+
+    with jax.default_matmul_precision("highest"):
+        top = direct(query) if shortcut is None else jax.lax.cond(shortcut.used, checked, direct, query)
+    return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
+
+
+def _native(program: Any, params: Any, query: Query, k: int) -> Top:
+    items, seen = (query.items, query.features), (query.spans, query.seen)
+    return calls.top_k(program, params, query.users, items, seen, query.count, k)
+
+
+def _direct(scorer: Scorer, program: Any, params: Any, query: Query, k: int, blocks: Blocks) -> Top:
+    if isinstance(scorer, FormulaScorer) and scorer.native:
+        return _native(program, params, query, k)
+    pairs = max(1, blocks.floats // scorer.floats_per_pair(query.items.shape[1]))
+    users = min(len(query.users), int(pairs**0.5), max(1, blocks.floats // len(query.items)))
+
+    def rows(u: Array) -> Array:
+        grid = functools.partial(scorer.grid, program, params, u)
+        return blocked.in_blocks(grid, (query.items, query.features), pairs // users)
+
+    return blocked.top_k(rows, query, k, users)
+
+
+def _factored(
+    scorer: FormulaScorer, form: Any, params: Any, query: Query, k: int, blocks: Blocks
+) -> Top:
+    if scorer.native:
+        return _native(form, params, query, k)
+    rows = products.score_rows(form, params, query.items, query.features)
+    return blocked.top_k(rows, query, k, max(1, blocks.floats // products.REGISTERS // len(query.items)))
+
+
+def _rescore(score: Callable[..., Array], query: Query, shortlist: Top, k: int) -> tuple[Top, Array]:
+    """The shortlist in its true order, and the users whose true top K might lie outside it."""
+    items, rough, finite = shortlist
+    exact = jax.lax.map(
+        lambda column: score(query.users, query.items[column][None], query.features[column][None])[0],
+        items.T,
+    ).T
+    listed = items >= 0
+    exact = jnp.where(listed, jnp.where(exact == 0, 0, exact), -jnp.inf)
+    error = jnp.max(jnp.where(listed, jnp.abs(exact - rough), 0), axis=1)
+    lowered, items = jax.lax.sort((-exact, items), num_keys=2)
+    sure = finite & (-lowered[:, k - 1] >= rough[:, -1] + 4 * error) & jnp.isfinite(error)
+    return (items[:, :k], -lowered[:, :k], finite), ~sure
+
+
+def _redo(direct: Callable[[Query], Top], query: Query, top: Top, doubtful: Array) -> Top:
+    size = len(doubtful)
+    (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
+    again = direct(query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum()))
+    return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, again)

@@ -1,0 +1,37 @@
+"""Recall and NDCG for each user, as trec_eval defines them."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+PerUser = dict[str, NDArray[np.float64]]
+
+
+def judged_users(held_out: csr_array) -> NDArray[np.int32]:
+    """The users who have a relevant item. Means are taken over them."""
+    return np.flatnonzero((held_out > 0).sum(axis=1)).astype(np.int32)
+
+
+def ideal_gains(relevant: csr_array, k: int) -> NDArray[np.float64]:
+    """Each row's discounted gain at K under the best possible ranking."""
+    owners = np.repeat(np.arange(relevant.shape[0]), np.diff(relevant.indptr))
+    grades = relevant.data[np.lexsort((-relevant.data, owners))].clip(0)
+    places = np.arange(relevant.nnz) - relevant.indptr[owners]
+    return np.bincount(owners, (places < k) * grades / np.log2(places + 2), relevant.shape[0])
+
+
+def measure(
+    top: NDArray[np.integer], relevant: csr_array, k: int, ideal: NDArray[np.float64] | None = None
+) -> PerUser:
+    """`recall@K` and `ndcg@K` of each row of `top`, in which -1 stands for no item.
+
+    Row i of `relevant` has that user's grades. Those above zero count, and there must be one.
+    """
+    top = top[:, :k]
+    rows = np.repeat(np.arange(len(top)), top.shape[1])
+    grades = relevant[rows, top.clip(0).ravel()].reshape(top.shape).clip(0) * (top >= 0)
+    gains = (grades / np.log2(np.arange(top.shape[1]) + 2)).sum(axis=1)
+    return {
+        f"recall@{k}": (grades > 0).sum(axis=1) / (relevant > 0).sum(axis=1),
+        f"ndcg@{k}": gains / (ideal_gains(relevant, k) if ideal is None else ideal),
+    }

@@ -1,0 +1,82 @@
+"""Training any list of jobs on one holdout, by this machine's schedule."""
+
+import collections
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from smgjax.datasets.holdout import Holdout
+from smgjax.errors import SmgjaxError
+from smgjax.models.interactions import item_features, to_interactions
+from smgjax.models.sampler import Sampler
+from smgjax.ranking.full import Model, rank, to_catalogue
+from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
+from smgjax.training.fitting import Judge, first_epoch, fit_group
+from smgjax.training.jobs import Fit, Job, Outcome
+from smgjax.training.resources import Workload, choose_schedule
+from smgjax.training.setup import Setup
+from smgjax.training.trainer import Data
+
+
+def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
+    """Refuses at once work that cannot fit. An accelerator is sized for `usual_jobs` at a time."""
+    schedule = choose_schedule(setup.compute, setup.route, workload(setup, holdout), usual_jobs)
+    judge = make_judge(setup, holdout)
+    data = to_data(setup, holdout.train)
+
+    def run(jobs: Sequence[Job], indices: list[int], stop: threading.Event) -> list[tuple[int, Outcome]]:
+        group = [jobs[index] for index in indices]
+        outcomes = fit_group(schedule, setup.trainer(group[0].candidate), data, judge, group, stop)
+        return list(zip(indices, outcomes, strict=True))
+
+    def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+        alike = collections.defaultdict(list)
+        for index, job in enumerate(jobs):
+            alike[setup.trainer(job.candidate), first_epoch(job)].append(index)
+        tasks = [
+            functools.partial(run, jobs, indices[first : first + schedule.group_size])
+            for indices in alike.values()
+            for first in range(0, len(indices), schedule.group_size)
+        ]
+        for finished in schedule.map(tasks):
+            yield from finished
+
+    return fit
+
+
+def to_data(setup: Setup, train: csr_array) -> Data:
+    pool = Sampler(setup.recipe.sample_by).pool(train)
+    return Data(to_interactions(train, setup.route.products(*train.shape)), pool)
+
+
+def workload(setup: Setup, holdout: Holdout) -> Workload:
+    return Workload(
+        *holdout.train.shape,
+        pairs=holdout.train.nnz,
+        dimensions=setup.dimensions,
+        rows=setup.recipe.batch_size * (2 + setup.loss.negatives),
+        operations=setup.language.max_operations,
+        propagates=setup.propagates,
+        k=setup.k,
+    )
+
+
+def make_judge(setup: Setup, holdout: Holdout) -> Judge:
+    users = judged_users(holdout.held_out)
+    if not len(users):
+        raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
+    relevant = holdout.held_out[users]
+    ideal = ideal_gains(relevant, setup.k)
+    seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
+    catalogue = to_catalogue(seen, item_features(holdout.train))
+
+    def judge(job: Job, model: Model) -> PerUser | None:
+        metric = job.candidate.metric
+        _, scorer = setup.model(metric)
+        top = rank(scorer, metric, model, catalogue, users, setup.k, setup.route.blocks())
+        return measure(top.items, relevant, setup.k, ideal) if top.finite else None
+
+    return judge

@@ -1,0 +1,161 @@
+"""What this machine has, and how many candidates fit in it."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+
+import jax
+import psutil
+
+from smgjax.errors import SmgjaxError
+from smgjax.kernels import build
+from smgjax.metrics.circuit import Builder, is_primitive
+from smgjax.metrics.language import Language
+from smgjax.metrics import operators as op
+from smgjax.metrics.tree import Kind, Operator
+from smgjax.models.interactions import Products
+from smgjax.ranking.full import Blocks
+from smgjax.training.config import ComputeConfig
+from smgjax.training.schedules import Cores, Devices, Schedule
+
+_USABLE = 0.8
+_LARGEST_DENSE_GRAPH = 2**25
+_GIGABYTE = 2**30
+
+
+@dataclasses.dataclass(frozen=True)
+class Route:
+    """The code that will run. Every result carries it.
+
+    Attributes:
+        kernels: "native", "jax", or "mixed" where an operator has no kernel and the formula alone
+            runs in JAX.
+        reason: Why it is not "native", unless that was asked for.
+    """
+
+    backend: str
+    devices: int
+    processes: int
+    schedule: str
+    kernels: str
+    reason: str | None = None
+
+    def describe(self) -> str:
+        kernels = {"native": "native kernels", "jax": "pure JAX"}.get(self.kernels)
+        words = f"{self.backend}, {kernels or 'native kernels with the formula in JAX'}"
+        return words + (f": {self.reason}" if self.reason else "")
+
+    def products(self, users: int, items: int) -> Products:
+        if self.kernels != "jax":
+            return "native"
+        if self.schedule == "cores":
+            return "csr"
+        return "dense" if users * items <= _LARGEST_DENSE_GRAPH else "edges"
+
+    def blocks(self) -> Blocks:
+        return Blocks() if self.backend == "cpu" else Blocks(users=8192, floats=2**28)
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """The sizes that memory grows with. `rows` is the batch size times the vectors for a user."""
+
+    users: int
+    items: int
+    pairs: int
+    dimensions: int
+    rows: int
+    operations: int
+    propagates: bool
+    k: int
+
+
+def choose_route(config: ComputeConfig, language: Language) -> Route:
+    backend = jax.default_backend()
+    several = backend != "cpu" or jax.local_device_count() > 1
+    schedule = config.schedule if config.schedule != "auto" else "vmap" if several else "cores"
+    devices = jax.local_device_count() if schedule == "vmap" else 1
+    route = Route(backend, devices, jax.process_count(), schedule, "jax")
+    if config.kernels == "jax":
+        return route
+    if backend != "cpu" or schedule != "cores":
+        if config.kernels == "native":
+            raise SmgjaxError("--kernels=native needs a CPU and --schedule=cores.")
+        return route
+    if reason := build.unavailable():
+        if config.kernels == "native":
+            raise SmgjaxError(f"--kernels=native cannot be had: {reason}.")
+        return dataclasses.replace(route, reason=reason)
+    if missing := [each.name for each in language.operators if not _has_kernel(each)]:
+        return dataclasses.replace(route, kernels="mixed", reason=f"{missing[0]} has no kernel")
+    return dataclasses.replace(route, kernels="native")
+
+
+def _has_kernel(operator: Operator) -> bool:
+    if operator in op.TABLE:
+        return True
+    gate = Builder(expand=True)
+    kinds = (*operator.inputs, *[Kind.SCALAR] * operator.constant)
+    gate(operator, *(gate(op.U if kind is Kind.VECTOR else op.POPULARITY) for kind in kinds))
+    return is_primitive(tuple(gate.gates))
+
+
+def candidate_bytes(route: Route, work: Workload) -> int:
+    """An estimate of the most memory that one candidate in flight takes."""
+    table = (work.users + work.items) * work.dimensions
+    batch = work.rows * work.dimensions
+    floats = (8 if route.kernels != "jax" else 12) * table + 4 * batch
+    if route.kernels != "native":
+        floats += 3 * (work.operations + 4) * batch
+    if route.products(work.users, work.items) == "edges" and work.propagates:
+        floats += 2 * work.pairs * work.dimensions * (route.backend == "cpu")
+    return 4 * floats
+
+
+def shared_bytes(route: Route, work: Workload) -> int:
+    """An estimate of the memory that does not grow with the candidates in flight."""
+    dense = work.users * work.items * (route.products(work.users, work.items) == "dense")
+    ranking = 12 * work.users * min(work.k, work.items)
+    if route.kernels != "native":
+        ranking += 4 * route.blocks().floats + 12 * work.items * work.dimensions
+    return 4 * (12 * work.pairs + dense + ranking)
+
+
+def choose_schedule(config: ComputeConfig, route: Route, work: Workload, wanted: int) -> Schedule:
+    """As many candidates in flight as are `wanted`, as far as the cores and the memory allow."""
+    each, shared = candidate_bytes(route, work), shared_bytes(route, work)
+    free = int(_USABLE * free_bytes(route))
+    room = (free - shared) // each
+    least = config.in_flight or 1
+    if room < least:
+        advice = "--in_flight" if room >= 1 else "--dimensions or --batch_size, or raise --k_core"
+        raise SmgjaxError(
+            f"Training needs about {(shared + least * each) / _GIGABYTE:,.1f} GB of memory, and "
+            f"{free / _GIGABYTE:,.1f} GB can be used. Lower {advice}."
+        )
+    if route.schedule == "cores":
+        workers = config.in_flight or (min(cores(), room) if route.backend == "cpu" else 1)
+        return Cores(workers, cores(), native=route.kernels != "jax")
+    devices = tuple(jax.local_devices())
+    wanted = -(-wanted // route.processes)
+    groups = -(-wanted // (config.in_flight or room))
+    return Devices(devices, -(-wanted // (groups * len(devices))))
+
+
+def cores() -> int:
+    """The cores that this process may run on."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def free_bytes(route: Route) -> int:
+    """Free memory on all of this process's devices."""
+    if route.backend != "cpu":
+        stats = jax.local_devices()[0].memory_stats()
+        return route.devices * (stats["bytes_limit"] - stats["bytes_in_use"])
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # A container's limit, which psutil cannot see.
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
