@@ -1,6 +1,7 @@
 """The kernels as JAX functions. `build.unavailable()` must have answered None."""
 
 import enum
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +14,6 @@ from jaxtyping import Array, Bool, Float, Int
 from smgjax.kernels.build import TARGET
 from smgjax.kernels.program import Program
 from smgjax.metrics.tracing import FormulaParams
-
-import os
 
 
 class _Kernel(enum.IntEnum):

@@ -77,7 +77,7 @@ class Builder:
                 return self(op.NUMBER, a * b)
             case op.PLUS, [float(a), float(b)]:
                 return self(op.NUMBER, a + b)
-            case (op.TIMES | op.SCALE), [_, 1.0]:
+            case ((op.TIMES | op.SCALE), [_, 1.0]):
                 return wires[0]
             case op.TIMES, [1.0, _]:
                 return wires[1]

@@ -75,5 +75,7 @@ def _adopt(
     for place in rng.permutation(len(operator.inputs)):
         kind = operator.inputs[place]
         match = next((index for index, each in enumerate(waiting) if each.kind is kind), None)
-        children[place] = random_filler(rng, language, kind) if match is None else waiting.pop(match)
+        children[place] = (
+            random_filler(rng, language, kind) if match is None else waiting.pop(match)
+        )
     return node(rng, operator, [children[place] for place in sorted(children)])

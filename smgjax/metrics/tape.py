@@ -169,7 +169,9 @@ def _result_forward(machine: Machine, tape: Tape, leaves: Registers) -> tuple[Ar
     return registers[1][tape.result], (tape, registers)
 
 
-_result.defvjp(_result_forward, lambda machine, saved, slope: (None, machine._backward(*saved, slope)))
+_result.defvjp(
+    _result_forward, lambda machine, saved, slope: (None, machine._backward(*saved, slope))
+)
 
 
 def _read(registers: Registers, index: Array) -> Registers:
@@ -187,7 +189,9 @@ def _branch(operator: Operator) -> Callable[[Registers, Registers], Registers]:
 
     def branch(a: Registers, b: Registers) -> Registers:
         assert operator.apply is not None
-        value = operator.apply(*(x[kind is Kind.SCALAR] for x, kind in zip((a, b), kinds, strict=False)))
+        value = operator.apply(
+            *(x[kind is Kind.SCALAR] for x, kind in zip((a, b), kinds, strict=False))
+        )
         if operator.output is Kind.VECTOR:
             return value, jnp.zeros_like(a[1])
         return jnp.zeros_like(a[0]), value

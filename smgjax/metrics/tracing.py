@@ -45,7 +45,12 @@ def trace(tree: Tree) -> Callable[..., Array]:
     ) -> Float[Array, "*pairs"]:
         u, v = jnp.broadcast_arrays(u, v)
         offsets, weights = initial_params(u.shape[-1]) if params is None else params
-        leaves = {op.U: u, op.V: v, op.ONES: jnp.ones_like(u), op.WEIGHTS: jnp.broadcast_to(weights, u.shape)}
+        leaves = {
+            op.U: u,
+            op.V: v,
+            op.ONES: jnp.ones_like(u),
+            op.WEIGHTS: jnp.broadcast_to(weights, u.shape),
+        }
         if features is not None:
             for column, leaf in enumerate(op.FEATURES):
                 leaves[leaf] = jnp.broadcast_to(features[..., column], u.shape[:-1])

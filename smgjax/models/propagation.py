@@ -40,7 +40,9 @@ def neighbour_sums(table: Float[Array, "rows dim"], data: Interactions) -> Float
     """For each row, the sum of the rows that it shares a pair with."""
     starts, neighbours, scale = data.graph
     if data.dense is not None:
-        return jnp.concatenate([data.dense @ table[data.users :], data.dense.T @ table[: data.users]])
+        return jnp.concatenate(
+            [data.dense @ table[data.users :], data.dense.T @ table[: data.users]]
+        )
     if data.products == "edges":
         owners = jnp.cumsum(jnp.zeros_like(neighbours).at[starts[1:]].add(1, mode="drop"))
         return jax.ops.segment_sum(table[neighbours], owners, len(table), indices_are_sorted=True)

@@ -49,7 +49,9 @@ class Sampler:
         bits = jax.random.bits(key, (2 + negatives, size), jnp.uint32)
 
         def below(row: Array, bound: Array | int) -> Array:
-            return jax.lax.rem(row, jnp.broadcast_to(bound, row.shape).astype(row.dtype)).astype(int)
+            return jax.lax.rem(row, jnp.broadcast_to(bound, row.shape).astype(row.dtype)).astype(
+                int
+            )
 
         users = _at(pool.users, below(bits[0], len(pool.users)))
         first = _at(data.starts, users)

@@ -51,14 +51,18 @@ def top_k(rows: Callable[[Array], Array], query: Query, k: int, users_at_once: i
 
     def fill(block: Array, top: Top) -> Top:
         first = jnp.minimum(block * step, size - step)
-        users, spans = (jax.lax.dynamic_slice_in_dim(x, first, step) for x in (query.users, query.spans))
+        users, spans = (
+            jax.lax.dynamic_slice_in_dim(x, first, step) for x in (query.users, query.spans)
+        )
         scores = _without_seen(rows(users), spans, query.seen)
         usable = scores < jnp.inf
         # Adding zero would be optimised away, and `top_k` puts +0 before -0.
         scores = jnp.where(usable, jnp.where(scores == 0, 0, scores), -jnp.inf)
         best, items = jax.lax.top_k(scores, k)
         found = jnp.where(best > -jnp.inf, items, -1), best, usable.all(axis=1)
-        return jax.tree.map(lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, first, 0), top, found)
+        return jax.tree.map(
+            lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, first, 0), top, found
+        )
 
     empty = jnp.full((size, k), -1), jnp.full((size, k), -jnp.inf), jnp.ones(size, bool)
     return jax.lax.fori_loop(0, -(-query.count // step), fill, empty)

@@ -72,7 +72,9 @@ def to_catalogue(seen: csr_array, features: NDArray[np.float32]) -> Catalogue:
     shuffled = seen[:, order]
     shuffled.sort_indices()
     positions = np.append(shuffled.indices, 0).astype(np.int32)  # Never an empty array.
-    return jax.device_put(Catalogue(order, features[order], shuffled.indptr.astype(np.int32), positions))
+    return jax.device_put(
+        Catalogue(order, features[order], shuffled.indptr.astype(np.int32), positions)
+    )
 
 
 def rank(
@@ -82,7 +84,7 @@ def rank(
     catalogue: Catalogue,
     users: NDArray[np.integer],
     k: int,
-    blocks: Blocks = Blocks(),  # noqa: B008
+    blocks: Blocks = Blocks(),
 ) -> Ranking:
     """The top K for those users. K is cut to the number of items."""
     k = min(k, len(catalogue.order))
@@ -140,11 +142,17 @@ def _rank_block(
         assert shortcut is not None and isinstance(scorer, FormulaScorer)
         longer = min(k + _MARGIN, len(query.items))
         shortlist = _factored(scorer, shortcut.form, params, query, longer, blocks)
-        top, doubtful = _rescore(functools.partial(scorer.score, program, params), query, shortlist, k)
+        top, doubtful = _rescore(
+            functools.partial(scorer.score, program, params), query, shortlist, k
+        )
         return _redo(direct, query, top, doubtful & (jnp.arange(len(users)) < count))
 
     with jax.default_matmul_precision("highest"):
-        top = direct(query) if shortcut is None else jax.lax.cond(shortcut.used, checked, direct, query)
+        top = (
+            direct(query)
+            if shortcut is None
+            else jax.lax.cond(shortcut.used, checked, direct, query)
+        )
     return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
 
 
@@ -172,14 +180,20 @@ def _factored(
     if scorer.native:
         return _native(form, params, query, k)
     rows = products.score_rows(form, params, query.items, query.features)
-    return blocked.top_k(rows, query, k, max(1, blocks.floats // products.REGISTERS // len(query.items)))
+    return blocked.top_k(
+        rows, query, k, max(1, blocks.floats // products.REGISTERS // len(query.items))
+    )
 
 
-def _rescore(score: Callable[..., Array], query: Query, shortlist: Top, k: int) -> tuple[Top, Array]:
+def _rescore(
+    score: Callable[..., Array], query: Query, shortlist: Top, k: int
+) -> tuple[Top, Array]:
     """The shortlist in its true order, and the users whose true top K might lie outside it."""
     items, rough, finite = shortlist
     exact = jax.lax.map(
-        lambda column: score(query.users, query.items[column][None], query.features[column][None])[0],
+        lambda column: score(query.users, query.items[column][None], query.features[column][None])[
+            0
+        ],
         items.T,
     ).T
     listed = items >= 0
@@ -193,5 +207,7 @@ def _rescore(score: Callable[..., Array], query: Query, shortlist: Top, k: int) 
 def _redo(direct: Callable[[Query], Top], query: Query, top: Top, doubtful: Array) -> Top:
     size = len(doubtful)
     (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
-    again = direct(query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum()))
+    again = direct(
+        query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum())
+    )
     return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, again)

@@ -49,9 +49,13 @@ def to_plan(circuit: Circuit) -> Plan | None:
     """The plan of a factored circuit, or None if it needs more than products, or more room."""
     if not is_primitive(circuit) or needs_pair_vectors(circuit):
         return None
-    staged = [i for i, gate in enumerate(circuit) if gate.side == Depends.PAIR] or [len(circuit) - 1]
+    staged = [i for i, gate in enumerate(circuit) if gate.side == Depends.PAIR] or [
+        len(circuit) - 1
+    ]
     last_use = {argument: i for i in staged for argument in circuit[i].arguments}
-    exports: dict[tuple[bool, Kind], list[int]] = {(x, kind): [] for x in (False, True) for kind in Kind}
+    exports: dict[tuple[bool, Kind], list[int]] = {
+        (x, kind): [] for x in (False, True) for kind in Kind
+    }
     held: dict[int, int] = {}
     code: list[tuple[int, int, int, int]] = []
 

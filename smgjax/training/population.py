@@ -27,7 +27,9 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     judge = make_judge(setup, holdout)
     data = to_data(setup, holdout.train)
 
-    def run(jobs: Sequence[Job], indices: list[int], stop: threading.Event) -> list[tuple[int, Outcome]]:
+    def run(
+        jobs: Sequence[Job], indices: list[int], stop: threading.Event
+    ) -> list[tuple[int, Outcome]]:
         group = [jobs[index] for index in indices]
         outcomes = fit_group(schedule, setup.trainer(group[0].candidate), data, judge, group, stop)
         return list(zip(indices, outcomes, strict=True))

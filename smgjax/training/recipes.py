@@ -31,7 +31,9 @@ def resolve(config: TrainingConfig, pairs: int, propagates: bool) -> Recipe:
     """The config's recipe, with whatever the config sets itself."""
     recipe = PAPER if config.recipe == "paper" else fast(pairs, propagates)
     given = {field.name: getattr(config, field.name, None) for field in dataclasses.fields(recipe)}
-    return dataclasses.replace(recipe, **{k: value for k, value in given.items() if value is not None})
+    return dataclasses.replace(
+        recipe, **{k: value for k, value in given.items() if value is not None}
+    )
 
 
 def _power_of_two(size: float) -> int:

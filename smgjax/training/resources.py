@@ -10,9 +10,9 @@ import psutil
 
 from smgjax.errors import SmgjaxError
 from smgjax.kernels import build
+from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import Builder, is_primitive
 from smgjax.metrics.language import Language
-from smgjax.metrics import operators as op
 from smgjax.metrics.tree import Kind, Operator
 from smgjax.models.interactions import Products
 from smgjax.ranking.full import Blocks

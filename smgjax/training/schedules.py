@@ -73,7 +73,9 @@ class Cores:
         with concurrent.futures.ThreadPoolExecutor(self.workers) as pool:
             try:
                 self._share_cores(len(tasks))
-                futures = concurrent.futures.as_completed([pool.submit(each, stop) for each in tasks])
+                futures = concurrent.futures.as_completed(
+                    [pool.submit(each, stop) for each in tasks]
+                )
                 for done, future in enumerate(futures, 1):
                     self._share_cores(len(tasks) - done)
                     yield future.result()

@@ -86,7 +86,9 @@ class Trainer:
             return jax.grad(loss, argnums=(0, 1, 2))(u, v, state.scorer.params)
 
         update = Update(spec.rate, spec.l2, state.step)
-        encoder, gradient = self.encoder.step(state.encoder, data.interactions, batch, slopes, update)
+        encoder, gradient = self.encoder.step(
+            state.encoder, data.interactions, batch, slopes, update
+        )
         ends_epoch = (state.step + 1) % self.epoch_steps(data) == 0
         encoder = encoder._replace(params=self.encoder.project(encoder.params, ends_epoch))
         return State(state.step + 1, encoder, adam.descend(state.scorer, gradient, update))
