@@ -1,1 +1,1 @@
-"""Proposers, fitness functions, equivalence rules and the loop that joins them."""
+"""The search: a proposer, a fitness function and an equivalence rule in one loop."""
