@@ -46,7 +46,7 @@ class Builder:
 
     def __call__(self, operator: Operator, *arguments: float) -> int:
         if operator is op.NUMBER:
-            return self.add(Gate(operator, (), Depends.NOTHING, arguments[0]))
+            return self.add(Gate(operator, (), Depends.NOTHING, float(arguments[0])))
         wires = tuple(map(int, arguments))
         if self._expand and operator.expand is not None:
             return operator.expand(self, *wires)
@@ -73,9 +73,9 @@ class Builder:
     def _shortcut(self, operator: Operator, wires: tuple[int, ...]) -> int | None:
         numbers = [self.number(wire) for wire in wires]
         match operator, numbers:
-            case op.TIMES, [float(a), float(b)]:
+            case op.TIMES, [float(a), float(b)] if _survives_float32(a * b):
                 return self(op.NUMBER, a * b)
-            case op.PLUS, [float(a), float(b)]:
+            case op.PLUS, [float(a), float(b)] if _survives_float32(a + b):
                 return self(op.NUMBER, a + b)
             case ((op.TIMES | op.SCALE), [_, 1.0]):
                 return wires[0]
@@ -91,6 +91,11 @@ class Builder:
                 others = [wire for wire in wires if self.gates[wire].operator is not op.ONES]
                 return (others or wires)[0] if len(others) < 2 else None
         return None
+
+
+def _survives_float32(number: float) -> bool:
+    """Others are not folded, so that they overflow or vanish as they do in the traced formula."""
+    return number == 0 or 1.2e-38 < abs(number) < 3.4e38
 
 
 def to_circuit(tree: Tree, *, expand: bool) -> Circuit:

@@ -7,6 +7,7 @@ norm does not distribute over a sum, so the vector under it is still built for e
 """
 
 import itertools
+from collections.abc import Container, Iterable
 
 from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import Builder, Circuit, Gate, leading_to
@@ -14,6 +15,9 @@ from smgjax.metrics.tree import Depends, Kind
 
 MAX_GATES = 1024
 MAX_TERMS = 16
+
+_CANCELLED = 1e-4
+_ALARM = 1e30
 
 Terms = dict[tuple[int, ...], int]
 """A vector as a sum. Each key lists the one-sided vectors whose elementwise product is a term, and
@@ -40,19 +44,35 @@ def needs_pair_vectors(circuit: Circuit) -> bool:
     )
 
 
-def factor(circuit: Circuit) -> Circuit:
+def factor(circuit: Circuit, *, guarded: bool = False) -> Circuit:
     """The form of an expanded circuit that is cheapest to rank with; it may be the circuit itself.
 
     The forms are equal in exact arithmetic. In float32, a factored distance between two close,
     long vectors loses digits, so the ranker checks its leading items against the original.
+
+    Dividing by such a distance can drop the best item out of the lead altogether. A `guarded` form
+    gives a huge score to any pair whose divisor has cancelled, so that the ranker looks at it.
     """
-    forms = [circuit]
+    forms = []
     for split_sums in (False, True):
         try:
-            forms.append(_Factoring(split_sums).rewrite(circuit))
+            forms.append(
+                _Factoring(split_sums).rewrite(circuit, _divisors(circuit) if guarded else ())
+            )
         except _CannotFactorError:
             continue
-    return min((form for form in forms if len(form) <= MAX_GATES), key=_cost)
+    return min([circuit, *(form for form in forms if len(form) <= MAX_GATES)], key=_cost)
+
+
+def _divisors(circuit: Circuit) -> set[int]:
+    """The gates that reach a divisor or the base of a power through scalar arithmetic."""
+    found: set[int] = set()
+    for index, gate in reversed(list(enumerate(circuit))):
+        if index in found and gate.operator.output is Kind.SCALAR:
+            found.update(gate.arguments)
+        elif gate.operator in (op.DIVIDE, op.POWER):
+            found.add(gate.arguments[gate.operator is op.DIVIDE])
+    return found
 
 
 def _cost(circuit: Circuit) -> float:
@@ -74,29 +94,51 @@ class _Factoring:
         self._build = Builder(expand=True)
         self._terms: dict[int, Terms] = {}
 
-    def rewrite(self, circuit: Circuit) -> Circuit:
+    def rewrite(self, circuit: Circuit, guarded: Container[int]) -> Circuit:
         build = self._build
         wires: list[int] = []
-        for gate in circuit:
+        alarms: list[int] = []
+        for index, gate in enumerate(circuit):
             arguments = [wires[each] for each in gate.arguments]
             if not arguments:
                 wires.append(build.add(gate))
             elif gate.operator is op.DOT and gate.side == Depends.PAIR:
-                wires.append(self._inner(*arguments))
+                left, right = map(self._sum, arguments)
+                wires.append(self._inner(left, right))
+                if index in guarded and min(len(left), len(right)) > 1:
+                    alarms += [self._alarm(self._sum(each)) for each in dict.fromkeys(arguments)]
             else:
                 wires.append(build(gate.operator, *arguments))
-        return leading_to(build.gates, [wires[-1]])[0]
+        score = wires[-1]
+        if alarms:
+            alarm = build(op.TIMES, self._total(alarms), build(op.NUMBER, _ALARM))
+            score = build(op.PLUS, score, alarm)
+        return leading_to(build.gates, [score])[0]
 
-    def _inner(self, left: int, right: int) -> int:
+    def _alarm(self, vector: Terms) -> int:
+        """Zero, unless the vector is far shorter than its terms. The root of a negative is zero."""
         build = self._build
-        total = None
-        for factors, coefficient in self._product(self._sum(left), self._sum(right)).items():
+        share = {(): build(op.NUMBER, _CANCELLED)}
+        terms = [dict([term]) for term in vector.items()]
+        least = self._total(self._inner(self._product(share, term), term) for term in terms)
+        return build(op.SQRT, build(op.MINUS, least, self._inner(vector, vector)))
+
+    def _inner(self, left: Terms, right: Terms) -> int:
+        build = self._build
+
+        def term(factors: tuple[int, ...], coefficient: int) -> int:
             items = [each for each in factors if build.gates[each].side == Depends.ITEM]
             others = [each for each in factors if each not in items]
             moment = build(op.DOT, self._multiplied(others), self._multiplied(items))
-            term = build(op.TIMES, coefficient, moment)
-            total = term if total is None else build(op.PLUS, total, term)
-        return build(op.NUMBER, 0.0) if total is None else total
+            return build(op.TIMES, coefficient, moment)
+
+        return self._total(itertools.starmap(term, self._product(left, right).items()))
+
+    def _total(self, wires: Iterable[int]) -> int:
+        total = None
+        for wire in wires:
+            total = wire if total is None else self._build(op.PLUS, total, wire)
+        return self._build(op.NUMBER, 0.0) if total is None else total
 
     def _multiplied(self, factors: list[int]) -> int:
         product = self._build(op.ONES)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.tree import Depends, Kind, Operator, Tree
+from smgjax.metrics.tree import MAX_DEPTH, MAX_NODES, Depends, Kind, Operator, Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +14,12 @@ class Language:
 
     operators: tuple[Operator, ...]
     max_operations: int = 12
+
+    def __post_init__(self) -> None:
+        if op.U not in self.operators or op.V not in self.operators:
+            raise SmgjaxError("A language needs the leaves u and v.")
+        if self.max_operations < 1:
+            raise SmgjaxError(f"--max_operations must be at least 1, not {self.max_operations}.")
 
     def leaves(self, kind: Kind) -> list[Operator]:
         return [each for each in self.operators if each.output is kind and not each.inputs]
@@ -27,6 +33,8 @@ class Language:
         return (
             tree.kind is Kind.SCALAR
             and tree.operations <= self.max_operations
+            and tree.size <= MAX_NODES
+            and tree.depth <= MAX_DEPTH
             and {op.U, op.V} <= present <= set(self.operators)
         )
 

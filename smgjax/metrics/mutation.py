@@ -72,7 +72,7 @@ def _adopt(
         return node(rng, operator, orphans)
     waiting = [orphans[index] for index in rng.permutation(len(orphans))]
     children: dict[int, Tree] = {}
-    for place in rng.permutation(len(operator.inputs)):
+    for place in rng.permutation(len(operator.inputs)).tolist():
         kind = operator.inputs[place]
         match = next((index for index, each in enumerate(waiting) if each.kind is kind), None)
         children[place] = (

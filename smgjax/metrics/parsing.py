@@ -39,26 +39,33 @@ def parse(text: str, operators: Sequence[Operator] = ()) -> Tree:
         raise SmgjaxError(f"Expected a formula such as dot(u, v), not {text!r}.")
     if len(text) > MAX_LENGTH:
         raise SmgjaxError(f"A formula may have at most {MAX_LENGTH} characters.")
-    text = re.sub(r"\s", " ", text.strip())
+    text = re.sub(r"\s", " ", text.rstrip())
     if stray := re.search(r"[^\w (),.+*/-]", text, re.ASCII):
         advice = " Write a power as **." if stray[0] == "^" else ""
         raise FormulaError(f"Unexpected character {stray[0]!r}.{advice}", text, stray.start())
     reader = _Reader(text, {each.name: each for each in (*op.TABLE, *operators)})
     tree = reader.read(_syntax(text), depth=1)
     if tree.kind is not Kind.SCALAR:
-        raise FormulaError("A formula must give a score, but this gives a vector.", text, 0)
+        raise FormulaError(
+            "A formula must give a score, but this gives a vector.", text, _indent(text)
+        )
     if tree.size > MAX_NODES:
         raise SmgjaxError(f"A formula may have at most {MAX_NODES} nodes; this has {tree.size}.")
     return tree
 
 
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
 def _syntax(text: str) -> ast.expr:
+    """The syntax tree, whose columns do not count the indent."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text.lower(), mode="eval").body
+            return ast.parse(text.lstrip().lower(), mode="eval").body
     except SyntaxError as error:
         if "too many nested" not in error.msg:
-            column = error.offset - 1 if error.offset else len(text)
+            column = _indent(text) + error.offset - 1 if error.offset else len(text)
             raise FormulaError(f"Cannot read the formula: {error.msg}.", text, column) from None
     except (RecursionError, MemoryError):
         pass
@@ -118,7 +125,7 @@ class _Reader:
             return None
         if node.value > LARGEST_CONSTANT:
             self._refuse(node, f"A constant may be at most {LARGEST_CONSTANT:g} in size.")
-        return float(sign * node.value)
+        return sign * float(node.value)
 
     def _refuse(self, node: ast.expr, cause: str) -> NoReturn:
-        raise FormulaError(cause, self._text, node.col_offset) from None
+        raise FormulaError(cause, self._text, _indent(self._text) + node.col_offset) from None

@@ -66,7 +66,9 @@ def _latex(tree: Tree) -> tuple[str, int]:
         parts.append(rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits)
         if operator in (op.NUMBER, op.LEARNED, op.SCALE) and (tree.constant < 0 or exponent):
             binding = _SUM
-    if not operator.latex:
+    # The fraction of `unit` writes its argument twice, so nested ones would double at each level.
+    nested = operator is op.UNIT and any(path and x.operator is op.UNIT for path, x in tree.walk())
+    if nested or not operator.latex:
         name = operator.name.replace("_", r"\_")
         return rf"\mathrm{{{name}}}\left({', '.join(parts)}\right)", _ATOM
     return operator.latex.format(*parts), binding

@@ -1,5 +1,7 @@
 """Random formulas (section 3.2.1 of the paper)."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -8,11 +10,15 @@ import numpy as np
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
-from smgjax.metrics.tree import Kind, Operator, Tree
+from smgjax.metrics.tree import MAX_NODES, Kind, Operator, Tree
 
 T = TypeVar("T")
 
 _ATTEMPTS = 1000
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
@@ -33,14 +39,18 @@ def random_tree(rng: np.random.Generator, language: Language, levels: int = 2) -
     """A formula with that many levels of operators above every leaf."""
 
     def grow(kind: Kind, levels: int, leaves: Iterator[Operator]) -> Tree:
-        if levels == 0:
+        if levels <= 0:
             return _leaf(rng, language, kind, leaves)
+        if next(operations) > min(language.max_operations, MAX_NODES):
+            raise _TooLargeError
         operator = pick(rng, language.functions(kind))
         return node(rng, operator, [grow(each, levels - 1, leaves) for each in operator.inputs])
 
     for _ in range(_ATTEMPTS):
-        if language.admits(tree := grow(Kind.SCALAR, levels, _vector_leaves(rng, language))):
-            return tree
+        operations = itertools.count(1)
+        with contextlib.suppress(_TooLargeError):
+            if language.admits(tree := grow(Kind.SCALAR, levels, _vector_leaves(rng, language))):
+                return tree
     raise SmgjaxError(
         f"Formulas of {levels} levels do not fit in {language.max_operations} operations. "
         "Lower --levels or raise --max_operations."
@@ -58,10 +68,13 @@ def random_tree_of_any_size(rng: np.random.Generator, language: Language) -> Tre
         shares = zip(operator.inputs, (first, operations - 1 - first), strict=False)
         return node(rng, operator, [grow(each, share, leaves) for each, share in shares])
 
-    operations = int(rng.integers(1, language.max_operations + 1))
-    while True:
+    most = min(language.max_operations, (MAX_NODES - 1) // 2)
+    for attempt in range(10 * _ATTEMPTS):
+        if attempt % _ATTEMPTS == 0:  # In a small language, a size may have no formula.
+            operations = int(rng.integers(1, most + 1))
         if language.admits(tree := grow(Kind.SCALAR, operations, _vector_leaves(rng, language))):
             return tree
+    raise SmgjaxError(f"Found no formula of u and v in {most} operations. Raise --max_operations.")
 
 
 def _leaf(

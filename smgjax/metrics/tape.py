@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import Circuit
 from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams
@@ -63,6 +64,11 @@ class Machine:
 
     def encode(self, circuit: Circuit) -> tuple[Tape, list[int]]:
         """The tape of a circuit that fits, and the register of each gate."""
+        if not self.fits(circuit):
+            raise SmgjaxError(f"The formula has more than {self.capacity} operations.")
+        for gate in circuit:
+            if gate.arguments and gate.operator not in self.operators:
+                raise SmgjaxError(f"The operator {gate.operator.name} is not in this language.")
         code = np.zeros((self.capacity, 3), np.int32)
         constants = np.zeros(self.capacity + 1, np.float32)
         slots = np.full(self.capacity + 1, MAX_LEARNED, np.int32)
@@ -129,7 +135,9 @@ class Machine:
                 *(registers, leaves, results),
             )
 
-        room = lambda file: jnp.pad(file, [(0, self.capacity)] + [(0, 0)] * (file.ndim - 1))  # noqa: E731
+        def room(file: Array) -> Array:
+            return jnp.pad(file, [(0, self.capacity)] + [(0, 0)] * (file.ndim - 1))
+
         return jax.lax.fori_loop(0, self._steps(tape), step, jax.tree.map(room, leaves))
 
     def _backward(self, tape: Tape, registers: Registers, slope: Array) -> Registers:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.tree import MAX_NODES, Tree
 
@@ -63,6 +64,8 @@ def trace(tree: Tree) -> Callable[..., Array]:
                 arguments.append(jnp.full(u.shape[:-1], node.constant + offset, u.dtype))
             if node.operator.apply is not None:
                 return node.operator.apply(*arguments)
+            if not arguments and node.operator not in leaves:
+                raise SmgjaxError(f"The formula reads {node.operator.name}, so it needs features.")
             return arguments[0] if arguments else leaves[node.operator]
 
         return value(tree)

@@ -3,7 +3,8 @@
 import dataclasses
 import enum
 import functools
-import math
+import keyword
+import numbers
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -62,6 +63,8 @@ class Operator:
     def __post_init__(self) -> None:
         if not (self.name.isascii() and self.name.isidentifier() and self.name.islower()):
             raise SmgjaxError(f"An operator's name must be a lower-case word, not {self.name!r}.")
+        if keyword.iskeyword(self.name):
+            raise SmgjaxError(f"An operator cannot be named {self.name}: that word is reserved.")
         if len(self.inputs) + self.constant > 2:
             raise SmgjaxError(f"The operator {self.name} takes more than two arguments.")
         if self.inputs and self.apply is None:
@@ -90,8 +93,14 @@ class Tree:
         if self.operator.constant != (self.constant is not None):
             verb = "needs a" if self.operator.constant else "takes no"
             raise SmgjaxError(f"{name} {verb} constant.")
-        if self.constant is not None and not math.fabs(self.constant) <= LARGEST_CONSTANT:
+        if self.constant is None:
+            return
+        if not isinstance(self.constant, numbers.Real):
+            raise SmgjaxError(f"A constant must be a number, not {self.constant!r}.")
+        number = self.constant if isinstance(self.constant, int) else float(self.constant)
+        if not abs(number) <= LARGEST_CONSTANT:
             raise SmgjaxError(f"A constant may be at most {LARGEST_CONSTANT:g} in size.")
+        object.__setattr__(self, "constant", float(number))
 
     @property
     def kind(self) -> Kind:
@@ -101,6 +110,11 @@ class Tree:
     def size(self) -> int:
         """The number of nodes, leaves included."""
         return 1 + sum(child.size for child in self.children)
+
+    @functools.cached_property
+    def depth(self) -> int:
+        """The number of nodes on the longest path from the root to a leaf."""
+        return 1 + max((child.depth for child in self.children), default=0)
 
     @functools.cached_property
     def operations(self) -> int:

@@ -64,8 +64,17 @@ def top_k(rows: Callable[[Array], Array], query: Query, k: int, users_at_once: i
             lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, first, 0), top, found
         )
 
-    empty = jnp.full((size, k), -1), jnp.full((size, k), -jnp.inf), jnp.ones(size, bool)
-    return jax.lax.fori_loop(0, -(-query.count // step), fill, empty)
+    return jax.lax.fori_loop(0, -(-query.count // step), fill, nothing(size, k))
+
+
+def nothing(users: int, k: int) -> Top:
+    """The top of users who have not been ranked."""
+    shape = users, k
+    return (
+        jnp.full(shape, -1, jnp.int32),
+        jnp.full(shape, -jnp.inf, jnp.float32),
+        jnp.ones(users, bool),
+    )
 
 
 def _without_seen(scores: Array, spans: Array, seen: Array) -> Array:

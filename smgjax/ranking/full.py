@@ -17,6 +17,7 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.errors import SmgjaxError
 from smgjax.kernels import calls
 from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
@@ -87,7 +88,12 @@ def rank(
     blocks: Blocks = Blocks(),
 ) -> Ranking:
     """The top K for those users. K is cut to the number of items."""
-    k = min(k, len(catalogue.order))
+    if k < 1:
+        raise SmgjaxError(f"A ranking needs a K of at least 1, not {k}.")
+    k = min(int(k), len(catalogue.order))
+    if not len(users):
+        return Ranking(np.empty((0, k), np.int32), np.empty((0, k), np.float32), True)
+    _check_sizes(model, catalogue, users)
     program, shortcut = scorer.encode(metric), _shortcut(scorer, metric)
     size = -(-len(users) // -(-len(users) // blocks.users))
     parts = []
@@ -98,6 +104,17 @@ def rank(
         parts.append([np.asarray(each)[:count] for each in found])
     items, scores, finite = map(np.concatenate, zip(*parts, strict=True))
     return Ranking(items, scores, bool(finite.all()))
+
+
+def _check_sizes(model: Model, catalogue: Catalogue, users: NDArray[np.integer]) -> None:
+    """JAX reads the nearest row for an index that is out of range, which would go unnoticed."""
+    known = min(len(model.users), len(catalogue.starts) - 1)
+    if len(unknown := users[(users < 0) | (users >= known)]):
+        raise SmgjaxError(f"There is no user number {unknown[0]} among {known} users.")
+    if len(model.items) != len(catalogue.order):
+        raise SmgjaxError(
+            f"The model has {len(model.items)} items, but the data has {len(catalogue.order)}."
+        )
 
 
 class _Shortcut(NamedTuple):
@@ -111,11 +128,11 @@ def _shortcut(scorer: Scorer, metric: Any) -> _Shortcut | None:
     if not isinstance(scorer, FormulaScorer):
         return None
     circuit = to_circuit(metric, expand=True)
-    factored = factor(circuit)
+    factored = factor(circuit, guarded=True)
     if scorer.native:
         return _Shortcut(to_program(factored), np.bool_(factored != circuit))
     plan = products.to_plan(factored)
-    return _Shortcut(plan or products.IDLE, np.bool_(plan is not None))
+    return _Shortcut(plan or products.idle_plan(), np.bool_(plan is not None))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -138,21 +155,21 @@ def _rank_block(
     def direct(query: Query) -> Top:
         return _direct(scorer, program, params, query, k, blocks)
 
-    def checked(query: Query) -> Top:
+    def checked() -> tuple[Top, Array]:
         assert shortcut is not None and isinstance(scorer, FormulaScorer)
         longer = min(k + _MARGIN, len(query.items))
         shortlist = _factored(scorer, shortcut.form, params, query, longer, blocks)
-        top, doubtful = _rescore(
-            functools.partial(scorer.score, program, params), query, shortlist, k
-        )
-        return _redo(direct, query, top, doubtful & (jnp.arange(len(users)) < count))
+        return _rescore(functools.partial(scorer.score, program, params), query, shortlist, k)
+
+    def unranked() -> tuple[Top, Array]:
+        return blocked.nothing(len(users), k), jnp.ones(len(users), bool)
 
     with jax.default_matmul_precision("highest"):
-        top = (
-            direct(query)
-            if shortcut is None
-            else jax.lax.cond(shortcut.used, checked, direct, query)
-        )
+        if shortcut is None:
+            top = direct(query)
+        else:
+            top, doubtful = jax.lax.cond(shortcut.used, checked, unranked)
+            top = _redo(direct, query, top, doubtful & (jnp.arange(len(users)) < count))
     return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
 
 
@@ -191,16 +208,17 @@ def _rescore(
     """The shortlist in its true order, and the users whose true top K might lie outside it."""
     items, rough, finite = shortlist
     exact = jax.lax.map(
-        lambda column: score(query.users, query.items[column][None], query.features[column][None])[
-            0
-        ],
-        items.T,
+        lambda column: score(query.users, query.items[column], query.features[column])[0],
+        items.T[:, None],
     ).T
     listed = items >= 0
     exact = jnp.where(listed, jnp.where(exact == 0, 0, exact), -jnp.inf)
     error = jnp.max(jnp.where(listed, jnp.abs(exact - rough), 0), axis=1)
     lowered, items = jax.lax.sort((-exact, items), num_keys=2)
     sure = finite & (-lowered[:, k - 1] >= rough[:, -1] + 4 * error) & jnp.isfinite(error)
+    # An unseen item is left off a shortlist that has room only if its rough score overflowed.
+    unseen = len(query.items) - (query.spans[:, 1] - query.spans[:, 0])
+    sure &= listed.sum(axis=1) >= jnp.minimum(unseen, listed.shape[1])
     return (items[:, :k], -lowered[:, :k], finite), ~sure
 
 

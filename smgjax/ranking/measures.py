@@ -15,9 +15,11 @@ def judged_users(held_out: csr_array) -> NDArray[np.int32]:
 def ideal_gains(relevant: csr_array, k: int) -> NDArray[np.float64]:
     """Each row's discounted gain at K under the best possible ranking."""
     owners = np.repeat(np.arange(relevant.shape[0]), np.diff(relevant.indptr))
-    grades = relevant.data[np.lexsort((-relevant.data, owners))].clip(0)
+    grades = relevant.data.astype(np.float64).clip(0)
+    grades = grades[np.lexsort((-grades, owners))]
     places = np.arange(relevant.nnz) - relevant.indptr[owners]
-    return np.bincount(owners, (places < k) * grades / np.log2(places + 2), relevant.shape[0])
+    gains = (places < k) * grades / np.log2(places + 2)
+    return np.bincount(owners, gains, relevant.shape[0]).astype(np.float64)
 
 
 def measure(
@@ -29,7 +31,8 @@ def measure(
     """
     top = top[:, :k]
     rows = np.repeat(np.arange(len(top)), top.shape[1])
-    grades = relevant[rows, top.clip(0).ravel()].reshape(top.shape).clip(0) * (top >= 0)
+    found = relevant[rows, top.clip(0).ravel()] if top.size else np.zeros(0)
+    grades = found.reshape(top.shape).clip(0) * (top >= 0)
     gains = (grades / np.log2(np.arange(top.shape[1]) + 2)).sum(axis=1)
     return {
         f"recall@{k}": (grades > 0).sum(axis=1) / (relevant > 0).sum(axis=1),

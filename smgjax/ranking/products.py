@@ -3,6 +3,7 @@
 The stage for pairs has only matrix products and scalar arithmetic. Like a tape, a plan is data.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from smgjax.metrics.circuit import Circuit, is_primitive, leading_to, to_circuit
 from smgjax.metrics.factoring import is_product, needs_pair_vectors
 from smgjax.metrics.tape import Machine, Tape
 from smgjax.metrics.tracing import FormulaParams
-from smgjax.metrics.tree import Depends, Kind
+from smgjax.metrics.tree import Depends, Kind, Operator
 from smgjax.ranking.blocked import in_blocks
 
 REGISTERS = 12
@@ -49,9 +50,8 @@ def to_plan(circuit: Circuit) -> Plan | None:
     """The plan of a factored circuit, or None if it needs more than products, or more room."""
     if not is_primitive(circuit) or needs_pair_vectors(circuit):
         return None
-    staged = [i for i, gate in enumerate(circuit) if gate.side == Depends.PAIR] or [
-        len(circuit) - 1
-    ]
+    last = len(circuit) - 1
+    staged = [i for i, gate in enumerate(circuit) if gate.side == Depends.PAIR or i == last]
     last_use = {argument: i for i in staged for argument in circuit[i].arguments}
     exports: dict[tuple[bool, Kind], list[int]] = {
         (x, kind): [] for x in (False, True) for kind in Kind
@@ -123,28 +123,33 @@ def score_rows(
         lambda *block: run(plan.item, *block), (items, features), _ROWS_AT_ONCE
     )
 
+    code = jnp.asarray(plan.code)
+
     def rows(users: Array) -> Array:
         user_vectors, user_scalars = run(plan.user, users, features[0])
         shape = len(users), len(items)
-        branches = [
+        branches: list[Callable[..., Array]] = [
             lambda _, a, b: user_vectors[a].T @ item_vectors[b],
             lambda _, a, b: jnp.broadcast_to(user_scalars[a][:, None], shape),
             lambda _, a, b: jnp.broadcast_to(item_scalars[a], shape),
-            *(
-                lambda held, a, b, f=f: f.apply(*(held[a], held[b])[: len(f.inputs)])
-                for f in _FUNCTIONS
-            ),
+            *(functools.partial(_arithmetic, operator) for operator in _FUNCTIONS),
         ]
 
         def step(index: Array, held: Array) -> Array:
-            instruction, a, b, target = plan.code[index]
+            instruction, a, b, target = code[index]
             return held.at[target].set(jax.lax.switch(instruction, branches, held, a, b))
 
         held = jax.lax.fori_loop(0, plan.length, step, jnp.zeros((REGISTERS, *shape)))
-        return held[plan.code[plan.length - 1, 3]]
+        return held[code[plan.length - 1, 3]]
 
     return rows
 
 
-IDLE = to_plan(to_circuit(op.DOT(op.U(), op.V()), expand=True))
-"""A plan to pass where a formula has none, so that the shapes stay the same."""
+def _arithmetic(operator: Operator, held: Array, *registers: Array) -> Array:
+    assert operator.apply is not None
+    return operator.apply(*(held[each] for each in registers[: len(operator.inputs)]))
+
+
+def idle_plan() -> Plan | None:
+    """A plan to pass where a formula has none, so that the shapes stay the same."""
+    return to_plan(to_circuit(op.DOT(op.U(), op.V()), expand=True))
