@@ -1,4 +1,4 @@
-"""Telling formulas apart by their scores on fixed random vectors (section 3.3.1 of the paper)."""
+"""Telling formulas apart by their scores on fixed random vectors (equation 3 of the paper)."""
 
 import bisect
 import functools
@@ -65,7 +65,12 @@ def make_probe(language: Language, dimensions: int) -> Probe:
         with jax.enable_x64(), jax.default_device(device):
             grids = [
                 _score(
-                    machine, tape, FormulaParams(*learned), _LENGTH * u[:, None], _LENGTH * v, features
+                    machine,
+                    tape,
+                    FormulaParams(*learned),
+                    _LENGTH * u[:, None],
+                    _LENGTH * v,
+                    features,
                 )
                 for learned, u, v in cases
             ]

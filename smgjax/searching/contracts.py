@@ -19,14 +19,12 @@ class Score(NamedTuple):
 
     Attributes:
         epochs: How long it was trained; 0 if it was not.
-        level: Fitness of a higher level was measured better, and outranks any of a lower one.
         note: Why it was rejected.
     """
 
     status: Status
     fitness: float | None = None
     epochs: int = 0
-    level: int = 0
     note: str | None = None
 
 
@@ -58,9 +56,7 @@ class Trial:
 def best_first(trials: Iterable[Trial]) -> list[Trial]:
     """The trials that have a fitness. In a tie the smaller formula wins, and then the earlier."""
     scored = [trial for trial in trials if trial.score.fitness is not None]
-    return sorted(
-        scored, key=lambda trial: (-trial.score.level, -(trial.score.fitness or 0), trial.tree.size)
-    )
+    return sorted(scored, key=lambda trial: (-(trial.score.fitness or 0), trial.tree.size))
 
 
 class Proposal(NamedTuple):

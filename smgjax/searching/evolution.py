@@ -1,6 +1,7 @@
 """The paper's evolution (section 3.2), and the random search that it is compared with."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -26,13 +27,14 @@ class Evolution:
     vary: Vary
     population: int
     children: int
+    starts: Sequence[Candidate] = ()
 
     def init(self) -> Sequence[Trial]:
         return ()
 
     def ask(self, state: Sequence[Trial], rng: np.random.Generator) -> Proposal:
         if not state:
-            return random_proposal(self.draw, rng, self.population)
+            return random_proposal(self.draw, rng, self.population, self.starts)
         parents = np.resize(rng.permutation(len(state)), self.children)
         return Proposal((self.vary(rng, state[each].candidate) for each in parents), self.children)
 
@@ -59,5 +61,8 @@ class RandomSearch:
         return state | {trial.candidate for trial in trials}
 
 
-def random_proposal(draw: Draw, rng: np.random.Generator, wanted: int) -> Proposal:
-    return Proposal((draw(rng) for _ in range(DRAWS_PER_PLACE * wanted)), wanted)
+def random_proposal(
+    draw: Draw, rng: np.random.Generator, wanted: int, first: Sequence[Candidate] = ()
+) -> Proposal:
+    draws = (draw(rng) for _ in range(DRAWS_PER_PLACE * wanted))
+    return Proposal(itertools.chain(first, draws), wanted)

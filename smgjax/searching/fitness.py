@@ -1,4 +1,4 @@
-"""Fitness by training: for a few epochs (section 3.3.2 of the paper), or to the end."""
+"""Fitness by training: for a few epochs (the paper's early stopping), or to the end."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -25,5 +25,5 @@ class Trained:
         return None
 
 
-def to_score(outcome: Outcome, level: int = 0) -> Score:
-    return Score(outcome.status, outcome.fitness, outcome.epochs, level)
+def to_score(outcome: Outcome) -> Score:
+    return Score(outcome.status, outcome.fitness, outcome.epochs)

@@ -1,0 +1,69 @@
+"""The settings of a search."""
+
+from dataclasses import dataclass
+
+from smgjax.settings import Config, setting
+
+METHOD_NAMES = ("race", "es", "surrogate", "full", "random", "reinforce")
+
+
+@dataclass(frozen=True)
+class SearchConfig(Config):
+    """Those left as None come from the method."""
+
+    method: str = setting(
+        "race",
+        "race is ours. The paper's: es (early stopping), surrogate, and full (vanilla evolution), "
+        "and its baselines random and reinforce (AutoLossGen).",
+        choices=METHOD_NAMES,
+    )
+    population: int | None = setting(
+        None, "Formulas kept. Default: 24 in race, and 50 in the others.", least=1, most=10**5
+    )
+    generations: int | None = setting(
+        None,
+        "Generations after the first. Default: 100; in race 20, or what --time_budget allows.",
+        least=0,
+        most=10**6,
+    )
+    mutation_ratio: float | None = setting(
+        None,
+        "Children in a generation, as a share of the population. Default: 0.7; in race 1.",
+        above=0,
+        most=1,
+    )
+    proxy_epochs: int | None = setting(
+        None, "Epochs of training behind a fitness; in race, of the first round.", least=1
+    )
+    trainings: int | None = setting(None, "End the search after this many trainings.", least=1)
+    mec: bool | None = setting(
+        None, "Leave out formulas equivalent to an earlier one. Default: on, except in full."
+    )
+    language: str | None = setting(
+        None,
+        "The paper's 13 operators, or the wide language. Default: wide in race.",
+        choices=("paper", "wide"),
+    )
+    levels: int = setting(2, "Levels of operators in the first formulas.", least=1, most=5)
+    max_operations: int = setting(12, "The most operators in a formula.", least=1, most=28)
+    finalists: int = setting(3, "How many of the best are trained fully.", least=1, most=100)
+    servable: bool = setting(False, "Keep to formulas that a vector index can serve.")
+    start_from: str | None = setting(
+        None, "A run folder whose best formulas start this search, and whose winner is checked."
+    )
+    rounds: int = setting(3, "race: rounds of successive halving.", least=1, most=6)
+    screen: bool = setting(True, "race: reject hopeless formulas, and repair a wrong sign.")
+    known_starts: bool = setting(True, "race: start from hand-made metrics as well as random ones.")
+    surrogate_size: int | None = setting(
+        None, "surrogate: fully trained formulas to learn from. Default: the population.", least=1
+    )
+    surrogate_refit: int = setting(
+        0, "surrogate: favourites of each generation to train fully and refit on.", least=0
+    )
+    time_budget: float | None = setting(
+        None, "Seconds for the whole command, verdict included.", above=0
+    )
+    verdict: bool = setting(True, "End by tuning the finalists and the baselines, and comparing.")
+    against: str | None = setting(
+        None, "The formula that the verdict compares with. Default: dot(u, v)."
+    )

@@ -1,0 +1,78 @@
+"""Fitness by successive halving: only the leaders of a round are trained on into the next."""
+
+import bisect
+import dataclasses
+from collections.abc import Sequence
+
+from smgjax.searching.contracts import Score
+from smgjax.searching.fitness import to_score
+from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
+
+REDUCTION = 3
+"""Each round keeps one in this many, and trains them this many times as long."""
+
+Standings = tuple[tuple[float, ...], ...]
+"""For each round, every fitness that it has seen, in ascending order."""
+
+
+def round_epochs(first: int, rounds: int, most: int) -> tuple[int, ...]:
+    return tuple(sorted({min(first * REDUCTION**number, most) for number in range(rounds)}))
+
+
+@dataclasses.dataclass(frozen=True)
+class Halving:
+    """A candidate goes on if it is in the best third of all that the round has ever seen.
+
+    Its fitness is the best of its rounds, as early stopping would have it. `at_once` bounds how
+    many training states are held in memory.
+    """
+
+    fit: Fit
+    seed: int
+    epochs: tuple[int, ...]
+    at_once: int = 32
+
+    def init(self) -> Standings:
+        return ((),) * len(self.epochs)
+
+    def assess(
+        self, state: Standings, candidates: Sequence[Candidate]
+    ) -> tuple[Standings, list[Score]]:
+        scores: list[Score] = []
+        for first in range(0, len(candidates), self.at_once):
+            state, more = self._race(state, candidates[first : first + self.at_once])
+            scores += more
+        return state, scores
+
+    def findings(self, state: Standings) -> None:
+        return None
+
+    def _race(
+        self, state: Standings, candidates: Sequence[Candidate]
+    ) -> tuple[Standings, list[Score]]:
+        standings, scores = list(state), dict[int, Score]()
+        running: dict[int, Outcome | None] = dict.fromkeys(range(len(candidates)))
+        for number, epochs in enumerate(self.epochs):
+            jobs = [
+                Job(candidates[index], self.seed, epochs, keep=frozenset({"state"}), start=start)
+                for index, start in running.items()
+            ]
+            outcomes = dict(zip(running, fit_all(self.fit, jobs), strict=True))
+            reached = {}
+            for index, outcome in outcomes.items():
+                scores[index] = _best_of(scores.get(index), to_score(outcome))
+                if (fitness := scores[index].fitness) is not None:
+                    reached[index] = fitness
+            seen = standings[number] = tuple(sorted([*standings[number], *reached.values()]))
+            running = {
+                index: outcomes[index]
+                for index, fitness in reached.items()
+                if REDUCTION * (len(seen) - 1 - bisect.bisect_left(seen, fitness)) < len(seen)
+            }
+        return tuple(standings), [scores[index] for index in range(len(candidates))]
+
+
+def _best_of(earlier: Score | None, latest: Score) -> Score:
+    if earlier is None or earlier.fitness is None or latest.fitness is None:
+        return latest
+    return latest._replace(fitness=max(earlier.fitness, latest.fitness))

@@ -1,0 +1,221 @@
+"""Each method as a named combination of a proposer, a fitness function and an equivalence rule."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from smgjax.metrics.equivalence import Probe
+from smgjax.metrics.handmade import KNOWN_GOOD
+from smgjax.metrics.language import Language
+from smgjax.metrics.mutation import mutate
+from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
+from smgjax.metrics.scaling import split_scale, with_spread
+from smgjax.searching import screening
+from smgjax.searching.breeding import Breeding, leaders
+from smgjax.searching.config import SearchConfig
+from smgjax.searching.contracts import Equivalence, Fitness, Method, Proposer, Trial, best_first
+from smgjax.searching.evolution import Evolution, RandomSearch
+from smgjax.searching.fitness import Trained
+from smgjax.searching.halving import REDUCTION, Halving, round_epochs
+from smgjax.training.freedom import Freedom
+from smgjax.training.jobs import Candidate, Fit, Job
+from smgjax.training.setup import Setup
+
+
+@dataclasses.dataclass(frozen=True)
+class Bench:
+    """What a method is built from. `fit` knows the training and validation pairs only.
+
+    Attributes:
+        config: With the method's defaults filled in.
+        language: What formulas are drawn from.
+        starts: Candidates to try first.
+    """
+
+    config: SearchConfig
+    setup: Setup
+    fit: Fit
+    language: Language
+    probe: Probe
+    freedom: Freedom
+    seed: int
+    starts: Sequence[Candidate] = ()
+
+    @property
+    def population(self) -> int:
+        return self.config.population or 1
+
+    @property
+    def children(self) -> int:
+        return children(self.config)
+
+
+def children(config: SearchConfig) -> int:
+    return max(1, round((config.mutation_ratio or 1) * (config.population or 1)))
+
+
+def _evolution(bench: Bench) -> Proposer:
+    language, candidate = bench.language, bench.setup.candidate
+
+    def vary(rng: np.random.Generator, parent: Candidate) -> Candidate:
+        return candidate(mutate(rng, language, screening.tree_of(parent)))
+
+    def draw(rng: np.random.Generator) -> Candidate:
+        return candidate(random_tree(rng, language, bench.config.levels))
+
+    shapes = (split_scale(screening.tree_of(each))[1] for each in bench.starts)
+    starts = [candidate(tree) for tree in shapes if language.admits(tree)]
+    return Evolution(draw, vary, bench.population, bench.children, starts)
+
+
+def _random(bench: Bench) -> Proposer:
+    def draw(rng: np.random.Generator) -> Candidate:
+        return bench.setup.candidate(random_tree_of_any_size(rng, bench.language))
+
+    return RandomSearch(draw, bench.population, bench.children)
+
+
+def _controller(bench: Bench) -> Proposer:
+    from smgjax.searching.reinforce import Reinforce
+
+    sizes = bench.population, bench.children
+    return Reinforce(bench.language, bench.setup.candidate, *sizes, bench.seed)
+
+
+def _breeding(bench: Bench) -> Proposer:
+    config, candidate = bench.config, bench.setup.candidate
+    known = [
+        dataclasses.replace(candidate(with_spread(bench.probe, tree, 1.0)), loss=loss)
+        for loss in bench.freedom.losses[:2]
+        for tree in KNOWN_GOOD
+        if config.known_starts and bench.language.admits(split_scale(tree)[1])
+    ]
+    return Breeding(
+        *(bench.language, bench.probe, bench.freedom, candidate(KNOWN_GOOD[0]), config.levels),
+        *(bench.population, bench.children, [*bench.starts[: bench.population // 2], *known]),
+    )
+
+
+def _early_stopping(bench: Bench) -> Fitness:
+    epochs = bench.config.proxy_epochs or 1
+    return Trained(bench.fit, lambda candidate: Job(candidate, bench.seed, epochs))
+
+
+def _full_training(bench: Bench) -> Fitness:
+    return Trained(bench.fit, lambda candidate: bench.setup.full_job(candidate, bench.seed))
+
+
+def _surrogate(bench: Bench) -> Fitness:
+    from smgjax.searching.surrogate import Surrogate
+
+    size, refit = bench.config.surrogate_size or bench.population, bench.config.surrogate_refit
+    return Surrogate(_full_training(bench), bench.language, size, refit, bench.seed)
+
+
+def _halving(bench: Bench) -> Fitness:
+    return Halving(bench.fit, bench.seed, _rounds(bench.config, bench.setup.recipe.epochs))
+
+
+def _rounds(config: SearchConfig, most: int) -> tuple[int, ...]:
+    return round_epochs(config.proxy_epochs or 1, config.rounds, most)
+
+
+def _mec(bench: Bench) -> Equivalence:
+    return screening.same_scores(bench.probe) if bench.config.mec else Equivalence()
+
+
+def _mec_with_gradient(bench: Bench) -> Equivalence:
+    return dataclasses.replace(_mec(bench), admit=screening.with_gradient(bench.probe))
+
+
+def _screen(bench: Bench) -> Equivalence:
+    if not bench.config.screen:
+        return _mec(bench)
+    rule = screening.same_ranking(bench.probe) if bench.config.mec else Equivalence()
+    return dataclasses.replace(rule, admit=screening.could_win(bench.probe))
+
+
+@dataclasses.dataclass(frozen=True)
+class Effort:
+    """The trainings of a generation, on average for one candidate, for estimates of time."""
+
+    epochs: float = 0.0
+    rankings: float = 0.0
+    full_trainings: float = 0.0
+
+
+def _proxy_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+    return Effort(config.proxy_epochs or 1, 1)
+
+
+def _surrogate_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+    population = config.population or 1
+    labels = (config.surrogate_size or population) / population
+    return Effort(
+        full_trainings=config.surrogate_refit / children(config) if generation else labels
+    )
+
+
+def _halving_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+    # Children are better than their elders, so more than a third of them go on.
+    shares = (1.4 / REDUCTION) ** np.arange(len(rounds := _rounds(config, most)))
+    return Effort(float(shares @ np.diff(rounds, prepend=0)), float(shares.sum()))
+
+
+_PUBLISHED: dict[str, Any] = {
+    "population": 50,
+    "generations": 100,
+    "mutation_ratio": 0.7,
+    "proxy_epochs": 10,
+    "mec": True,
+    "language": "paper",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Definition:
+    """How a method's three parts are built, and its defaults.
+
+    Attributes:
+        published: Whether it follows the paper: in its recipe, in searching on all users, and in
+            training its best formulas and the dot product under that recipe at the end.
+        ranked: Orders the trials for the choice of finalists.
+    """
+
+    proposer: Callable[[Bench], Proposer]
+    fitness: Callable[[Bench], Fitness]
+    equivalence: Callable[[Bench], Equivalence] = _mec
+    defaults: dict[str, Any] = dataclasses.field(default_factory=_PUBLISHED.copy)
+    effort: Callable[[SearchConfig, int, int], Effort] = _proxy_effort
+    published: bool = True
+    ranked: Callable[[Sequence[Trial]], list[Trial]] = best_first
+
+    def build(self, bench: Bench) -> Method:
+        return Method(self.proposer(bench), self.fitness(bench), self.equivalence(bench))
+
+    def complete(self, config: SearchConfig) -> SearchConfig:
+        unset = {k: value for k, value in self.defaults.items() if getattr(config, k) is None}
+        return dataclasses.replace(config, **unset)
+
+
+METHODS = {
+    "race": Definition(
+        *(_breeding, _halving, _screen),
+        defaults=_PUBLISHED
+        | {"population": 24, "generations": 20, "mutation_ratio": 1.0, "language": "wide"},
+        effort=_halving_effort,
+        published=False,
+        ranked=lambda trials: leaders(trials, places_each=1),
+    ),
+    "es": Definition(_evolution, _early_stopping),
+    "surrogate": Definition(_evolution, _surrogate, effort=_surrogate_effort),
+    "full": Definition(
+        *(_evolution, _full_training),
+        defaults=_PUBLISHED | {"mec": False},
+        effort=lambda config, most, generation: Effort(full_trainings=1),
+    ),
+    "random": Definition(_random, _early_stopping),
+    "reinforce": Definition(_controller, _early_stopping, _mec_with_gradient),
+}
