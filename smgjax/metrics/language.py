@@ -18,6 +18,8 @@ class Language:
     def __post_init__(self) -> None:
         if op.U not in self.operators or op.V not in self.operators:
             raise SmgjaxError("A language needs the leaves u and v.")
+        if all(Kind.SCALAR in each.inputs for each in self.functions(Kind.SCALAR)):
+            raise SmgjaxError("A language needs an operator from vectors to a score, such as dot.")
         if self.max_operations < 1:
             raise SmgjaxError(f"--max_operations must be at least 1, not {self.max_operations}.")
 

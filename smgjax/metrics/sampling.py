@@ -39,7 +39,7 @@ def random_tree(rng: np.random.Generator, language: Language, levels: int = 2) -
     """A formula with that many levels of operators above every leaf."""
 
     def grow(kind: Kind, levels: int, leaves: Iterator[Operator]) -> Tree:
-        if levels <= 0:
+        if levels <= 0 or not language.functions(kind):
             return _leaf(rng, language, kind, leaves)
         if next(operations) > min(language.max_operations, MAX_NODES):
             raise _TooLargeError
@@ -61,7 +61,7 @@ def random_tree_of_any_size(rng: np.random.Generator, language: Language) -> Tre
     """A formula whose number of operations is uniform up to the language's limit."""
 
     def grow(kind: Kind, operations: int, leaves: Iterator[Operator]) -> Tree:
-        if operations == 0:
+        if operations == 0 or not language.functions(kind):
             return _leaf(rng, language, kind, leaves)
         operator = pick(rng, language.functions(kind))
         first = int(rng.integers(operations)) if len(operator.inputs) == 2 else operations - 1

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from smgjax.metrics.language import PAPER, WIDE
+from smgjax.metrics.printing import to_text
 from smgjax.metrics.sampling import random_tree_of_any_size
 
 ZERO = 1e-12
@@ -42,7 +43,7 @@ DEFINITIONS = {
     "minus": lambda a, b: a - b,
     "times": lambda a, b: a * b,
     "divide": _over,
-    "power": lambda a, b: np.where(np.abs(a) <= ZERO, 0, np.abs(a) ** b),
+    "power": lambda a, b: np.where(np.abs(a) <= ZERO, 0, np.maximum(np.abs(a), ZERO) ** b),
     "negate": lambda a: -a,
     "square": lambda a: a * a,
     "sqrt": lambda a: np.where(a <= ZERO**2, 0, np.sqrt(np.abs(a))),
@@ -135,6 +136,29 @@ def slope_along(function, point, direction, step=1e-6):
         for side in (step, -step)
     )
     return (ahead - behind) / (2 * step)
+
+
+def assert_value_and_gradient(tree, value, gradients, u, v, params, features, slopes, **options):
+    """Checks float32 results. `gradients` has those of `u`, `v` and `params`, under `slopes`.
+
+    Says whether the formula was well enough conditioned for both checks to be telling.
+    """
+    label = to_text(tree)
+    exact, tolerance = with_tolerance(tree, u, v, params, features, **options)
+    if not assert_close(value, exact, tolerance, label) or tolerance.max() > 1e-2 * exact.std():
+        return False
+
+    def scores(u, v, *params):
+        return evaluate(tree, u, v, params, features, **options) * np.asarray(slopes)
+
+    point, rng = (u, v, *params), np.random.default_rng(0)
+    for index, gradient in enumerate((*gradients[:2], *gradients[2])):
+        direction = [(i == index) * rng.normal(size=x.shape) for i, x in enumerate(point)]
+        shares = slope_along(scores, point, direction, step=1e-7)
+        found = np.sum(np.asarray(gradient) * direction[index])
+        room = 1e-3 * np.linalg.norm(shares) + 10 * np.linalg.norm(tolerance)
+        assert abs(found - shares.sum()) <= room, f"{label}: {found}, not {shares.sum()}"
+    return True
 
 
 def random_trees(count, seed=0, languages=(PAPER, WIDE)):

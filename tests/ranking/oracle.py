@@ -25,9 +25,9 @@ class World(NamedTuple):
         vectors = (jnp.asarray(each, jnp.float32) for each in (self.users, self.items))
         return Model(*vectors, self.params)
 
-    def rank(self, scorer, metric, k, blocks=Blocks(), users=None):
+    def rank(self, scorer, metric, k, blocks=None, users=None):
         users = np.arange(len(self.users)) if users is None else users
-        return rank(scorer, metric, self.model(), self.catalogue(), users, k, blocks)
+        return rank(scorer, metric, self.model(), self.catalogue(), users, k, blocks or Blocks())
 
     def scores(self, tree, **options):
         """Every score in float64, and the error that float32 may put on it."""

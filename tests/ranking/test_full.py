@@ -43,7 +43,7 @@ class OwnScorer(Scorer):
         return jnp.max(u * v, axis=-1) + features[..., 0]
 
 
-def check(world, scorer, tree, k=K, blocks=Blocks()):
+def check(world, scorer, tree, k=K, blocks=None):
     top = world.rank(scorer, tree, k, blocks)
     return assert_ranks(top.items, top.scores, *world.scores(tree), world.seen, to_text(tree))
 
