@@ -1,0 +1,106 @@
+"""Writing a run's files whole or not at all, and reading them with their format checked."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.errors import SmgjaxError
+
+FORMAT = 1
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a full disk, a missing permission and the like into a message."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SmgjaxError(
+            f"Cannot write {path}: {cause}. What was saved before is intact, and the same command "
+            "goes on from there."
+        ) from error
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged file raises into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise SmgjaxError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        RecursionError,
+        ExceptionGroup,
+        zipfile.BadZipFile,
+    ) as error:
+        raise SmgjaxError(f"{path} is damaged, or is not smgjax's ({error}).") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose contents take the path's place once they are complete."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    with writing(path):
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as stream:
+        stream.write(json.dumps({"format": FORMAT, **content}, indent=1).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return _current(path, json.loads(path.read_bytes()))
+
+
+def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with replacing(path) as stream:
+        stream.writelines(json.dumps({**row, "format": FORMAT}).encode() + b"\n" for row in rows)
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    with reading(path):
+        return [_current(path, json.loads(line)) for line in path.read_bytes().splitlines()]
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as stream:
+        np.savez(stream, allow_pickle=False, format=FORMAT, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    with reading(path), np.load(path, allow_pickle=False) as arrays:
+        return _current(path, dict(arrays))
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise SmgjaxError(
+            f"{path} has format {version}, and this smgjax reads up to {FORMAT}. Upgrade smgjax."
+        )
+
+
+def _current(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    check_format(path, int(content["format"]))
+    return {key: value for key, value in content.items() if key != "format"}

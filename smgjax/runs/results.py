@@ -1,0 +1,117 @@
+"""What the commands return, and `result.json` holds."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+import cattrs
+
+from smgjax.runs import files
+from smgjax.training.resources import Route
+from smgjax.verdict.records import Evaluation, Verdict
+
+
+class Record:
+    """Base of the results: a frozen dataclass that goes to JSON and back."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)  # type: ignore[call-overload]
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> Self:
+        converter = cattrs.Converter()
+        converter.register_structure_hook(str | int | float, lambda value, _: value)
+        return converter.structure(content, cls)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        content = files.read_json(path)
+        with files.reading(path):
+            return cls.from_dict(content)
+
+
+@dataclasses.dataclass(frozen=True)
+class Seconds:
+    """Wall time over all attempts. `search` is the search loop, with its compilation."""
+
+    search: float
+    total: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Moment:
+    """The best so far, at the end of a generation."""
+
+    generation: int
+    seconds: float
+    trained: int
+    metric: str | None
+    fitness: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class FrontPoint:
+    """A formula that no smaller one matched in the search."""
+
+    metric: str
+    size: int
+    fitness: float
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchProgress(Record):
+    """The contents of `progress.json`: how far the search loop has come.
+
+    Attributes:
+        planned: The last generation of the plan.
+        counts: Candidates by status.
+    """
+
+    planned: int
+    counts: dict[str, int]
+    timeline: tuple[Moment, ...]
+    front: tuple[FrontPoint, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchResult(Record):
+    """The end of a search.
+
+    Attributes:
+        winner: The best on validation: of `contenders` or, with no verdict, of `finalists`.
+        finalists: In the paper's methods and with no verdict, the best of the search and then the
+            dot product, trained fully and untuned.
+        contenders: The verdict's formulas, each tuned alike.
+        references: Popularity, EASE and WALS.
+        trained: The candidates trained in the search loop.
+        borrowed: Trainings that came from `--share`, and so cost no time here.
+        surrogate: The surrogate's cross-validated rank correlation, and a ridge model's.
+    """
+
+    winner: Evaluation
+    verdict: Verdict | None
+    finalists: tuple[Evaluation, ...]
+    contenders: tuple[Evaluation, ...]
+    references: tuple[Evaluation, ...]
+    trained: int
+    borrowed: int
+    seconds: Seconds
+    progress: SearchProgress
+    surrogate: dict[str, Any] | None
+    data: str
+    synthetic: bool
+    route: Route
+    notices: tuple[str, ...]
+    out: str
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateResult(Record):
+    """One evaluation for each formula, and then for each baseline."""
+
+    results: tuple[Evaluation, ...]
+    seconds: float
+    data: str
+    synthetic: bool
+    route: Route
+    notices: tuple[str, ...]

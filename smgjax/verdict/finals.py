@@ -1,0 +1,103 @@
+"""Full trainings: choose the epochs on validation, train anew on both parts, and score the test."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
+from smgjax.training.setup import Setup
+from smgjax.verdict.records import Evaluation, Measures, ndcg
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A candidate's full trainings, with an outcome for each seed.
+
+    Attributes:
+        trainings: How many settings were tried on the way to this one.
+    """
+
+    candidate: Candidate
+    validated: Sequence[Outcome]
+    tested: Sequence[Outcome] = ()
+    trainings: int = 1
+
+    @property
+    def failed(self) -> bool:
+        return any(outcome.status != "ok" for outcome in self.validated)
+
+    @property
+    def fitness(self) -> float:
+        return ndcg(_summary(self.validated, np.mean))
+
+    def per_user(self, users: int) -> NDArray[np.float64]:
+        """Test NDCG as seeds × users. A training that diverged serves no one, and counts as 0."""
+        rows: list[Any] = [ndcg(each.per_user) for each in self.tested]  # type: ignore[arg-type]
+        return np.stack([np.broadcast_to(row, users) for row in rows])
+
+    def evaluation(self) -> Evaluation:
+        settings = self.candidate.describe()
+        last = (self.tested or self.validated)[0]
+        return Evaluation(
+            metric=settings.pop("metric"),
+            status="ok"
+            if all(each.measures for each in (*self.validated, *self.tested))
+            else "diverged",
+            settings=settings | {"epochs": self.validated[0].epochs},
+            validation=_summary(self.validated, np.mean),
+            test=_summary(self.tested, np.mean),
+            test_spread=_summary(self.tested, _deviation) if len(self.tested) > 1 else None,
+            seeds=len(self.tested or self.validated),
+            learned=last.learned if last.learned != self.candidate.name else None,
+            trainings=self.trainings,
+        )
+
+
+def validate(
+    setup: Setup, fit: Fit, candidates: Sequence[Candidate], seeds: Sequence[int]
+) -> list[Entry]:
+    """Trains each candidate with each seed, until validation stops improving."""
+    jobs = [setup.full_job(candidate, seed) for candidate in candidates for seed in seeds]
+    outcomes = iter(fit_all(fit, jobs))
+    return [Entry(candidate, [next(outcomes) for _ in seeds]) for candidate in candidates]
+
+
+def retrain(
+    final_fit: Fit, entries: Sequence[Entry], seeds: Sequence[int], models_of: Collection[Candidate]
+) -> list[Entry]:
+    """Scores on the test pairs each entry that has not failed, after the epochs chosen for it.
+
+    The first seed's model is kept for the candidates in `models_of`.
+    """
+
+    def job(entry: Entry, place: int) -> Job:
+        epochs = entry.validated[place % len(entry.validated)].epochs
+        keep: Any = (
+            {"per_user", "model"} if entry.candidate in models_of and not place else {"per_user"}
+        )
+        return Job(entry.candidate, seeds[place], epochs, keep=frozenset(keep))
+
+    jobs = [
+        job(entry, place) for entry in entries if not entry.failed for place in range(len(seeds))
+    ]
+    outcomes = iter(fit_all(final_fit, jobs))
+    return [
+        entry
+        if entry.failed
+        else dataclasses.replace(entry, tested=[next(outcomes) for _ in seeds])
+        for entry in entries
+    ]
+
+
+def _deviation(values: list[float]) -> Any:
+    return np.std(values, ddof=1)
+
+
+def _summary(outcomes: Sequence[Outcome], reduce: Callable[[list[float]], Any]) -> Measures | None:
+    measures = [outcome.measures for outcome in outcomes if outcome.measures is not None]
+    if not measures or len(measures) < len(outcomes):
+        return None
+    return {name: float(reduce([each[name] for each in measures])) for name in measures[0]}

@@ -1,0 +1,70 @@
+"""From the test scores of the contenders to a verdict."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.metrics.scaling import DOT, split_scale
+from smgjax.searching.screening import tree_of
+from smgjax.verdict import sentences
+from smgjax.verdict.contenders import Roles
+from smgjax.verdict.finals import Entry
+from smgjax.verdict.records import Comparison, Evaluation, Verdict, compare
+
+Reference = tuple[str, NDArray[np.float64]]
+"""A reference model's name, and its test NDCG for each user."""
+
+
+def judge(
+    entries: Sequence[Entry], roles: Roles, reference: Reference | None, users: int, k: int
+) -> tuple[Verdict, list[Evaluation]]:
+    """The verdict, and each entry beside the baseline. Every role's entry must have been tested."""
+    scores = {place: entry.per_user(users) for place, entry in enumerate(entries) if entry.tested}
+
+    def versus(place: int, other: int) -> Comparison | None:
+        if place == other or place not in scores:
+            return None
+        names = entries[place].candidate.name, entries[other].candidate.name
+        return compare(*names, scores[place] - scores[other])
+
+    evaluations = [
+        dataclasses.replace(entry.evaluation(), comparison=versus(place, roles.baseline))
+        for place, entry in enumerate(entries)
+    ]
+    baseline, measure = entries[roles.baseline].candidate, f"NDCG@{k}"
+    itself = Comparison("no_difference", baseline.name, baseline.name, 0.0, (0.0, 0.0), 0.0)
+    main = versus(roles.challenger, roles.baseline) or itself
+    baseline_won = roles.winner == roles.baseline
+    called = "the dot product" if split_scale(tree_of(baseline))[1] == DOT else baseline.name
+    lines = [sentences.main_line(main, called, measure, baseline_won)]
+    if baseline_won:
+        main = dataclasses.replace(itself, detectable=main.detectable)
+    hand_made = versus(roles.winner, roles.hand_made)
+    if hand_made or not baseline_won:
+        lines.append(sentences.hand_made_line(hand_made, measure))
+    if roles.previous is not None:
+        name = entries[roles.previous].candidate.name
+        lines.append(sentences.previous_line(name, versus(roles.winner, roles.previous), measure))
+    if beaten := _beaten_by(reference, entries, scores):
+        lines.append(sentences.reference_line(beaten, measure))
+    verdict = Verdict(
+        **vars(main),
+        choice=evaluations[roles.winner if main.outcome == "better" else roles.baseline],
+        sentences=tuple(lines),
+        seeds=len(scores[roles.baseline]),
+        hand_made=hand_made,
+        reference=beaten,
+    )
+    return verdict, evaluations
+
+
+def _beaten_by(
+    reference: Reference | None, entries: Sequence[Entry], scores: Mapping[int, NDArray[np.float64]]
+) -> Comparison | None:
+    if reference is None:
+        return None
+    best = max(scores, key=lambda place: scores[place].mean())
+    comparison = compare(reference[0], entries[best].candidate.name, reference[1] - scores[best])
+    return comparison if comparison.gain > 0 else None

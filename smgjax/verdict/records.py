@@ -1,0 +1,117 @@
+"""What is said of a trained metric, and of two side by side."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.verdict.intervals import estimate
+
+Measures = dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """A metric's test NDCG against a baseline's, on the same users and seeds.
+
+    Attributes:
+        gain: The mean difference.
+        interval: Its 95% interval, over users and seeds.
+        detectable: Half the interval's width: the smallest gain that this data could have shown.
+    """
+
+    outcome: Literal["better", "no_difference", "worse"]
+    metric: str
+    baseline: str
+    gain: float
+    interval: tuple[float, float]
+    detectable: float
+
+
+def compare(metric: str, baseline: str, differences: NDArray[np.float64]) -> Comparison:
+    """`differences` is seeds × users."""
+    gain, margin = estimate(differences)
+    outcome = "better" if gain > margin else "worse" if gain < -margin else "no_difference"
+    return Comparison(outcome, metric, baseline, gain, (gain - margin, gain + margin), margin)  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """A formula or a baseline, trained to the end.
+
+    Attributes:
+        settings: What it was trained with: the loss, rate, l2 and epochs, or a reference model's.
+        validation: After training on the training pairs.
+        test: After training anew on the training and validation pairs, as a mean over `seeds`.
+        test_spread: The standard deviation over those seeds.
+        learned: The formula with its `learned` constants at their trained values.
+        trainings: How many settings were tried for it.
+        comparison: Against a verdict's baseline.
+        note: Why it was skipped.
+    """
+
+    metric: str
+    status: Literal["ok", "diverged", "skipped"]
+    settings: dict[str, str | int | float] = dataclasses.field(default_factory=dict)
+    validation: Measures | None = None
+    test: Measures | None = None
+    test_spread: Measures | None = None
+    seeds: int = 0
+    learned: str | None = None
+    trainings: int = 1
+    comparison: Comparison | None = None
+    note: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Slice:
+    """A measure of the winner and of the baseline on a part of the test pairs."""
+
+    label: str
+    count: int
+    winner: float
+    baseline: float
+    interval: tuple[float, float] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Breakdown:
+    """Where a gain comes from.
+
+    Attributes:
+        by_activity: NDCG of users, grouped by how many items they have.
+        by_popularity: The share of test pairs in the top K, grouped by the item's users.
+        coverage: The share of the catalogue that is in someone's top K.
+    """
+
+    by_activity: tuple[Slice, ...]
+    by_popularity: tuple[Slice, ...]
+    coverage: Slice
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict(Comparison):
+    """The winner against the tuned baseline.
+
+    If the baseline itself won on validation, the gain is zero, and `detectable` is that of the
+    comparison with the runner-up.
+
+    Attributes:
+        choice: What to use: the winner if it is `better`, and the baseline if not.
+        sentences: The verdict in words, the main line first.
+        hand_made: The winner against the best hand-made metric, unless it is that one.
+        reference: The best reference model against the winner, if it beat every formula.
+    """
+
+    choice: Evaluation
+    sentences: tuple[str, ...]
+    seeds: int
+    hand_made: Comparison | None = None
+    reference: Comparison | None = None
+    breakdown: Breakdown | None = None
+
+
+def ndcg(measures: Measures | None) -> float:
+    """NDCG@K, and 0 where there is none."""
+    return next((value for name, value in (measures or {}).items() if name.startswith("ndcg")), 0.0)

@@ -1,0 +1,51 @@
+"""A verdict in words."""
+
+from smgjax.verdict.records import Comparison
+
+
+def main_line(verdict: Comparison, baseline: str, measure: str, baseline_won: bool) -> str:
+    """`verdict` is that of the runner-up if the baseline won on validation."""
+    least = f"This data could have shown a gain of {verdict.detectable:.4f} or more."
+    if baseline_won:
+        return f"Keep {baseline}: once all were tuned, nothing beat it on validation. {least}"
+    gain = _gain(verdict, measure)
+    if verdict.outcome == "better":
+        return f"Use {verdict.metric}: it beats {baseline}, tuned alike, by {gain}."
+    if verdict.outcome == "worse":
+        return f"Keep {baseline}: {verdict.metric} won on validation, but lost on test, by {gain}."
+    return (
+        f"Keep {baseline}: the best formula, {verdict.metric}, differs from it by {gain}. {least}"
+    )
+
+
+def hand_made_line(comparison: Comparison | None, measure: str) -> str:
+    if comparison is None:
+        return "The winner is a hand-made metric: the search found nothing better on validation."
+    verb = {"better": "beats", "no_difference": "cannot be told from", "worse": "loses to"}
+    return (
+        f"The winner {verb[comparison.outcome]} the best hand-made metric, {comparison.baseline}: "
+        f"{_gain(comparison, measure)}."
+    )
+
+
+def reference_line(comparison: Comparison, measure: str) -> str:
+    sure = "beats" if comparison.outcome == "better" else "scores above, but within noise of,"
+    return (
+        f"The reference model {comparison.metric} {sure} every formula that was tested: "
+        f"{_gain(comparison, measure)} over the best."
+    )
+
+
+def previous_line(previous: str, comparison: Comparison | None, measure: str) -> str:
+    """`comparison` is the winner against the earlier winner, unless they are one."""
+    if comparison is None:
+        return f"The earlier winner, {previous}, still holds: it won again."
+    fate = "no longer holds" if comparison.outcome == "better" else "still holds"
+    return (
+        f"The earlier winner, {previous}, {fate}: the new one gains {_gain(comparison, measure)}."
+    )
+
+
+def _gain(comparison: Comparison, measure: str) -> str:
+    low, high = comparison.interval
+    return f"{comparison.gain:+.4f} test {measure} (95% interval {low:+.4f} to {high:+.4f})"
