@@ -118,7 +118,7 @@ class _Factoring:
     def _alarm(self, vector: Terms) -> int:
         """Zero, unless the vector is far shorter than its terms. The root of a negative is zero."""
         build = self._build
-        share = {(): build(op.NUMBER, _CANCELLED)}
+        share: Terms = {(): build(op.NUMBER, _CANCELLED)}
         terms = [dict([term]) for term in vector.items()]
         least = self._total(self._inner(self._product(share, term), term) for term in terms)
         return build(op.SQRT, build(op.MINUS, least, self._inner(vector, vector)))

@@ -33,9 +33,11 @@ UNIT = Operator(
     r"\frac{{{0}}}{{\left\Vert {0} \right\Vert_2}}",
     expand=lambda gate, a: gate(SCALE, a, gate(DIVIDE, gate(NUMBER, 1.0), gate(L2_NORM, a))),
 )
-SCALE = Operator("scale", _V, VECTOR, lambda a, c: c[..., None] * a, r"{1}\,{0}", constant=True)
+SCALE: Operator = Operator(
+    "scale", _V, VECTOR, lambda a, c: c[..., None] * a, r"{1}\,{0}", constant=True
+)
 NEG = Operator("neg", _V, VECTOR, jnp.negative, "-{}")
-DOT = Operator("dot", _VV, SCALAR, inner, r"\left\langle {}, {} \right\rangle")
+DOT: Operator = Operator("dot", _VV, SCALAR, inner, r"\left\langle {}, {} \right\rangle")
 COS = Operator(
     "cos",
     _VV,
@@ -58,7 +60,7 @@ L2_DISTANCE = Operator(
     expand=lambda gate, a, b: gate(L2_NORM, gate(SUB, a, b)),
 )
 L1_NORM = Operator("l1_norm", _V, SCALAR, l1_norm, r"\left\Vert {} \right\Vert_1")
-L2_NORM = Operator(
+L2_NORM: Operator = Operator(
     "l2_norm",
     _V,
     SCALAR,
@@ -68,20 +70,20 @@ L2_NORM = Operator(
 )
 
 WEIGHTS = Operator("weights", (), VECTOR, latex=r"\mathbf{{w}}", depends=Depends.LEARNED)
-NUMBER = Operator("number", (), SCALAR, latex="{}", constant=True)
+NUMBER: Operator = Operator("number", (), SCALAR, latex="{}", constant=True)
 LEARNED = Operator("learned", (), SCALAR, latex="{}", constant=True, depends=Depends.LEARNED)
 POPULARITY = Operator("popularity", (), SCALAR, latex=r"\mathrm{{pop}}", depends=Depends.ITEM)
 
 PLUS = Operator("plus", _SS, SCALAR, jnp.add, "{} + {}")
 MINUS = Operator("minus", _SS, SCALAR, jnp.subtract, "{} - {}")
-TIMES = Operator("times", _SS, SCALAR, jnp.multiply, r"{} \cdot {}")
-DIVIDE = Operator("divide", _SS, SCALAR, quotient, r"\frac{{{}}}{{{}}}")
+TIMES: Operator = Operator("times", _SS, SCALAR, jnp.multiply, r"{} \cdot {}")
+DIVIDE: Operator = Operator("divide", _SS, SCALAR, quotient, r"\frac{{{}}}{{{}}}")
 POWER = Operator("power", _SS, SCALAR, numerics.power, r"\left|{}\right|^{{{}}}")
 NEGATE = Operator("negate", _S, SCALAR, jnp.negative, "-{}")
 SQUARE = Operator(
     "square", _S, SCALAR, jnp.square, "{{{}}}^2", expand=lambda gate, a: gate(TIMES, a, a)
 )
-SQRT = Operator("sqrt", _S, SCALAR, numerics.root, r"\sqrt{{{}}}")
+SQRT: Operator = Operator("sqrt", _S, SCALAR, numerics.root, r"\sqrt{{{}}}")
 TANH = Operator("tanh", _S, SCALAR, jnp.tanh, r"\tanh\left({}\right)")
 SOFTPLUS = Operator("softplus", _S, SCALAR, jax.nn.softplus, r"\mathrm{{softplus}}\left({}\right)")
 SYMLOG = Operator("symlog", _S, SCALAR, numerics.symlog, r"\mathrm{{symlog}}\left({}\right)")

@@ -22,7 +22,7 @@ class _TooLargeError(Exception):
 
 
 def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def random_constant(rng: np.random.Generator) -> float:

@@ -26,7 +26,7 @@ class Query(NamedTuple):
     features: Array
     spans: Array
     seen: Array
-    count: Array
+    count: Array  # type: ignore[assignment]
 
 
 def in_blocks(function: Callable[..., Any], arrays: tuple[Array, ...], size: int) -> Any:

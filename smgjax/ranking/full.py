@@ -73,9 +73,8 @@ def to_catalogue(seen: csr_array, features: NDArray[np.float32]) -> Catalogue:
     shuffled = seen[:, order]
     shuffled.sort_indices()
     positions = np.append(shuffled.indices, 0).astype(np.int32)  # Never an empty array.
-    return jax.device_put(
-        Catalogue(order, features[order], shuffled.indptr.astype(np.int32), positions)
-    )
+    arrays = order, features[order], shuffled.indptr.astype(np.int32), positions
+    return Catalogue(*jax.device_put(arrays))
 
 
 def rank(

@@ -32,7 +32,7 @@ SCALARS = st.recursive(
     ),
     max_leaves=6,
 )
-PIECES = [each.name for each in op.TABLE] + "( ) , . + - * / ** // 1 0x e _ 1e999 if not j".split()
+PIECES = [*(each.name for each in op.TABLE), *"(),.+-*/1e_j", "**", "0x", "1e999", "if", "not"]
 
 
 def test_random_trees_survive_printing():
