@@ -222,9 +222,13 @@ def _rescore(
 
 
 def _redo(direct: Callable[[Query], Top], query: Query, top: Top, doubtful: Array) -> Top:
-    size = len(doubtful)
-    (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
-    again = direct(
-        query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum())
-    )
-    return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, again)
+    def again() -> Top:
+        size = len(doubtful)
+        (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
+        found = direct(
+            query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum())
+        )
+        return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, found)
+
+    # A count of zero is not enough: XLA moves a lone block's work out of the loop that skips it.
+    return jax.lax.cond(doubtful.any(), again, lambda: top)

@@ -16,7 +16,7 @@ from smgjax.metrics.printing import to_text
 from smgjax.metrics.tracing import initial_params
 from smgjax.metrics.tree import Kind, Operator
 from smgjax.models.scorer import FormulaScorer, Scorer
-from smgjax.ranking import full
+from smgjax.ranking import blocked, full
 from smgjax.ranking.full import Blocks, Catalogue, Model
 from smgjax.ranking.measures import measure
 from tests.metrics.oracle import random_trees
@@ -112,6 +112,25 @@ def test_a_factored_form_that_overflows_is_not_believed(world, scorer):
     top = world.rank(scorer, tree, K)
     assert by_products(scorer, tree) and top.finite
     np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K))
+
+
+@pytest.mark.parametrize("doubtful", [False, True])
+def test_nothing_is_scored_again_unless_a_user_is_in_doubt(doubtful):
+    calls = []
+
+    def on_host(users):
+        calls.append(users)
+        return np.float32([[1, 3, 2]] * 2)
+
+    def direct(query):
+        shape = jax.ShapeDtypeStruct((2, 3), jnp.float32)
+        return blocked.top_k(lambda u: jax.pure_callback(on_host, shape, u), query, 1, 2)
+
+    empty = jnp.zeros((2, 2), int), jnp.zeros(1, int), jnp.int32(2)
+    query = blocked.Query(jnp.ones((2, 1)), jnp.ones((3, 1)), jnp.ones((3, 1)), *empty)
+    redo = jax.jit(full._redo, static_argnums=0)
+    items, _, _ = redo(direct, query, blocked.nothing(2, 1), jnp.array([False, doubtful]))
+    assert items[:, 0].tolist() == [-1, 1 if doubtful else -1] and len(calls) == doubtful
 
 
 def test_a_new_formula_compiles_nothing(world, scorer, caplog):
