@@ -9,6 +9,7 @@ import dataclasses
 import difflib
 import math
 import numbers
+import os
 import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
@@ -55,6 +56,10 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         raise SmgjaxError(f"--{field.name} must be {expectation}, not {value!r}.")
 
     kind, limits = plain_type(field), field.metadata
+    if typing.get_origin(kind) is Sequence:
+        return tuple(value) if isinstance(value, list | tuple) else (value,)
+    if kind is str and isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if kind is bool and not isinstance(value, bool):
         refuse("true or false")
     if kind in (int, float):

@@ -1,1 +1,1 @@
-"""Flags in, text out."""
+"""The command line: flags to settings, and results to text."""

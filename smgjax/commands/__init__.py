@@ -1,1 +1,1 @@
-"""The Python functions behind the commands, and their results."""
+"""The commands, as Python functions."""

@@ -1,1 +1,1 @@
-"""The run folder."""
+"""The run folder: its config, checkpoint, log, result and model."""

@@ -1,12 +1,15 @@
 """What the commands return, and `result.json` holds."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import cattrs
+from tabulate import tabulate
 
 from smgjax.runs import files
+from smgjax.runs.tables import to_rows
 from smgjax.training.resources import Route
 from smgjax.verdict.records import Evaluation, Verdict
 
@@ -104,6 +107,27 @@ class SearchResult(Record):
     notices: tuple[str, ...]
     out: str
 
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        blocks = [
+            f"Searched {_named(self)}: {self.trained:,} candidates trained in "
+            f"{self.seconds.search:,.0f} s, and {self.seconds.total:,.0f} s in all, on "
+            f"{self.route.describe()}. The run is in {self.out}."
+        ]
+        if self.surrogate:
+            facts = (
+                f"{k.replace('_', ' ')} {v:.3g}" for k, v in self.surrogate.items() if v is not None
+            )
+            blocks.append(f"Surrogate: {', '.join(facts)}.")
+        if self.finalists:
+            blocks.append(
+                f"The best of the search and the dot product, untuned:\n{_table(self.finalists)}"
+            )
+        if self.verdict is None:
+            return "\n\n".join([*blocks, f"Best on validation: {self.winner.metric}"])
+        blocks.append(f"Tuned alike:\n{_table([*self.contenders, *self.references])}")
+        return "\n\n".join([*blocks, "\n".join(self.verdict.sentences)])
+
 
 @dataclasses.dataclass(frozen=True)
 class EvaluateResult(Record):
@@ -115,3 +139,16 @@ class EvaluateResult(Record):
     synthetic: bool
     route: Route
     notices: tuple[str, ...]
+
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        title = f"Evaluated on {_named(self)} in {self.seconds:,.0f} s, on {self.route.describe()}."
+        return f"{title}\n\n{_table(self.results)}"
+
+
+def _named(result: SearchResult | EvaluateResult) -> str:
+    return result.data + " (synthetic)" * result.synthetic
+
+
+def _table(evaluations: Sequence[Evaluation]) -> str:
+    return tabulate(to_rows(evaluations), headers="keys", disable_numparse=True)

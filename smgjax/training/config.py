@@ -11,10 +11,14 @@ from smgjax.settings import Config, setting
 class TrainingConfig(Config):
     """Settings that change results. Those left as None come from the recipe."""
 
-    encoder: str | Any = setting("mf", "The model that gives the vectors: mf, lightgcn or ncf.")
+    encoder: str | Any = setting(
+        "mf", "The model that gives the vectors: mf, lightgcn, ncf, or FILE.py:NAME."
+    )
     dimensions: int = setting(64, "Length of the vectors.", least=1, most=4096)
     layers: int = setting(3, "LightGCN's layers of propagation.", least=0, most=16)
-    loss: str | Any | None = setting(None, "bpr, softmax or hinge. Default: bpr.")
+    loss: str | Any | None = setting(
+        None, "bpr, softmax, hinge, or FILE.py:NAME. Default: bpr, or the best where tuned."
+    )
     recipe: str | None = setting(
         None,
         "The defaults of training: the LightGCN authors' (paper), or larger, bolder steps (fast). "
@@ -30,7 +34,10 @@ class TrainingConfig(Config):
     k: int = setting(20, "The K of Recall@K and NDCG@K.", least=1, most=10_000)
     seed: int = setting(0, "Seed of the search and of training.", least=0, most=2**31 - 1)
     seeds: int | None = setting(
-        None, "How many seeds each final model is trained with.", least=1, most=1000
+        None,
+        "How many seeds each final model is trained with. Default: 5 in a verdict, else 1.",
+        least=1,
+        most=1000,
     )
     operators: Sequence[Any] = setting((), "Operators of your own, each as FILE.py:NAME.")
 
@@ -61,4 +68,7 @@ class ComputeConfig(Config):
     )
     processes: int | None = setting(None, "With --coordinator, how many there are.", least=1)
     process: int | None = setting(None, "With --coordinator, this one's number, from 0.", least=0)
+    share: str | None = setting(
+        None, "A file in which runs on the same data and settings share their trainings."
+    )
     progress: bool = setting(True, "Show progress on stderr.")

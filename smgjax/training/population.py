@@ -3,16 +3,17 @@
 import collections
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
+from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import item_features, to_interactions
 from smgjax.models.sampler import Sampler
-from smgjax.ranking.full import Model, rank, to_catalogue
+from smgjax.ranking.full import Model, Ranking, rank, to_catalogue
 from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
 from smgjax.training.fitting import Judge, first_epoch, fit_group
 from smgjax.training.jobs import Fit, Job, Outcome
@@ -66,19 +67,29 @@ def workload(setup: Setup, holdout: Holdout) -> Workload:
     )
 
 
+def make_ranker(setup: Setup, holdout: Holdout) -> Callable[[Tree | str, Model], Ranking]:
+    """The top K of each user who has a held-out item."""
+    users = judged_users(holdout.held_out)
+    seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
+    catalogue = to_catalogue(seen, item_features(holdout.train))
+
+    def ranker(metric: Tree | str, model: Model) -> Ranking:
+        _, scorer = setup.model(metric)
+        return rank(scorer, metric, model, catalogue, users, setup.k, setup.route.blocks())
+
+    return ranker
+
+
 def make_judge(setup: Setup, holdout: Holdout) -> Judge:
     users = judged_users(holdout.held_out)
     if not len(users):
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
     relevant = holdout.held_out[users]
     ideal = ideal_gains(relevant, setup.k)
-    seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
-    catalogue = to_catalogue(seen, item_features(holdout.train))
+    ranker = make_ranker(setup, holdout)
 
     def judge(job: Job, model: Model) -> PerUser | None:
-        metric = job.candidate.metric
-        _, scorer = setup.model(metric)
-        top = rank(scorer, metric, model, catalogue, users, setup.k, setup.route.blocks())
+        top = ranker(job.candidate.metric, model)
         return measure(top.items, relevant, setup.k, ideal) if top.finite else None
 
     return judge

@@ -1,0 +1,5 @@
+"""`python -m smgjax`."""
+
+from smgjax.cli.main import main
+
+main()

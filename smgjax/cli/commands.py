@@ -1,0 +1,54 @@
+"""Each command's flags. A command calls the Python function of its name."""
+
+import dataclasses
+
+from smgjax.datasets.config import DataConfig
+from smgjax.searching.config import SearchConfig
+from smgjax.settings import setting
+from smgjax.training.config import ComputeConfig, TrainingConfig
+from smgjax.verdict.config import EvaluateConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    data: str = setting("demo", "demo, lastfm, gowalla, ml-1m, ml-100k, or a file or a folder.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Destination:
+    out: str | None = setting(None, "The run folder. The same command again resumes it.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Printing:
+    json: bool = setting(False, "Print the result as one JSON object.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """`groups` are the titled configs whose fields are flags. `argument` names a bare argument."""
+
+    summary: str
+    groups: dict[str, tuple[type, ...]]
+    argument: str | None = None
+
+
+_TRAINS = {
+    "Training": (TrainingConfig,),
+    "Reading and splitting": (DataConfig,),
+    "Computing": (ComputeConfig,),
+}
+
+COMMANDS = {
+    "search": Command(
+        "Search for a better similarity function, and end in a verdict.",
+        {"Search": (Source, Destination, Printing, SearchConfig), **_TRAINS},
+    ),
+    "evaluate": Command(
+        "Train and score formulas and baselines.",
+        {"Evaluation": (Source, Destination, Printing, EvaluateConfig), **_TRAINS},
+    ),
+    "data": Command(
+        "Say how a data set is read and split.", {"Data": (Source, Printing, DataConfig)}
+    ),
+}

@@ -1,0 +1,75 @@
+"""absl flags, derived from the configs' fields."""
+
+import dataclasses
+import textwrap
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from smgjax.cli.commands import Command
+from smgjax.errors import SmgjaxError
+from smgjax.settings import plain_type, suggestion
+
+_DEFINE = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
+
+
+def parse_flags(command: Command, words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """The bare arguments, and the value of each flag that was given."""
+    values = flags.FlagValues()
+    for configs in command.groups.values():
+        for field in _fields(configs):
+            define: Any = _DEFINE.get(plain_type(field), flags.DEFINE_string)
+            define = flags.DEFINE_multi_string if _repeats(field) else define
+            define(field.name, None, field.metadata["help"], flag_values=values)
+    try:
+        _, *arguments = values(["smgjax", *map(_with_underscores, words)])
+    except flags.UnrecognizedFlagError as error:
+        near = suggestion(f"--{error.flagname}", (f"--{name}" for name in values))
+        raise SmgjaxError(f"Unknown flag --{error.flagname}.{near}") from None
+    except flags.Error as error:
+        raise SmgjaxError(f"Bad {error}".replace("Bad Missing", "Missing") + ".") from None
+    if len(arguments) > bool(command.argument):
+        raise SmgjaxError(
+            f"Unexpected argument {arguments[bool(command.argument)]!r}. Write flags as "
+            "--name=value, and put a formula in quotes."
+        )
+    return arguments, {name: values[name].value for name in values if values[name].present}
+
+
+def help_text(name: str, command: Command) -> str:
+    lines = [
+        f"usage: smgjax {name} {command.argument or ''}".rstrip() + " [flags]",
+        "",
+        command.summary,
+    ]
+    for title, configs in command.groups.items():
+        lines += ["", f"{title}:"]
+        for field in _fields(configs):
+            indents = {"initial_indent": f"  --{field.name:<17} ", "subsequent_indent": " " * 22}
+            lines.append(textwrap.fill(_description(field), 100, **indents))  # type: ignore[arg-type]
+    return "\n".join(lines)
+
+
+def _description(field: dataclasses.Field[Any]) -> str:
+    text, choices = field.metadata["help"], field.metadata["choices"]
+    if choices and not all(choice in text for choice in choices):
+        text += f" One of: {', '.join(choices)}."
+    if _repeats(field):
+        return text + " May be repeated."
+    return text if field.default is None else f"{text} Default: {str(field.default).lower()}."
+
+
+def _fields(configs: Sequence[type]) -> list[dataclasses.Field[Any]]:
+    return [field for config in configs for field in dataclasses.fields(config)]
+
+
+def _repeats(field: dataclasses.Field[Any]) -> bool:
+    return typing.get_origin(field.type) is Sequence
+
+
+def _with_underscores(word: str) -> str:
+    """`--time-budget=60` means `--time_budget=60`."""
+    name, equals, value = word.partition("=")
+    return f"--{name[2:].replace('-', '_')}{equals}{value}" if word.startswith("--") else word

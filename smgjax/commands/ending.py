@@ -1,0 +1,233 @@
+"""What follows the search loop. Every choice is made on validation before the test is opened."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from smgjax.commands.plan import MARGIN, Plan, has_finals
+from smgjax.commands.references import skipped, tested_reference, tuned_reference
+from smgjax.commands.study import Study
+from smgjax.commands.workbench import Workbench
+from smgjax.datasets.holdout import Holdout
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.scaling import DOT
+from smgjax.ranking.full import Model
+from smgjax.ranking.measures import judged_users
+from smgjax.searching.contracts import Trial
+from smgjax.training import references
+from smgjax.training.jobs import Candidate
+from smgjax.training.population import make_ranker
+from smgjax.training.subsets import limit_judged, sample_users
+from smgjax.verdict import contenders, finals, tuning
+from smgjax.verdict.breakdown import break_down
+from smgjax.verdict.contenders import Field, Roles
+from smgjax.verdict.finals import Entry
+from smgjax.verdict.judgement import judge
+from smgjax.verdict.records import Evaluation, Verdict, ndcg
+
+_VERDICT_SEEDS = 5
+_TUNING, _FRESH = 1, 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    """All that was settled on validation."""
+
+    finalists: Sequence[Entry] = ()
+    field: Field | None = None
+    contenders: Sequence[Entry] = ()
+    roles: Roles | None = None
+    references: Sequence[Evaluation] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Ending:
+    """The parts of a result that come from the test pairs. `model` is the winner's."""
+
+    winner: Evaluation
+    model: Model | None
+    verdict: Verdict | None = None
+    finalists: tuple[Evaluation, ...] = ()
+    contenders: tuple[Evaluation, ...] = ()
+    references: tuple[Evaluation, ...] = ()
+
+
+def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) -> Choices:
+    ranked = list(dict.fromkeys(trial.candidate for trial in study.definition.ranked(trials)))
+    development = limit_judged(study.development, plan.thrift.judged)
+    finalists: Sequence[Entry] = ()
+    if has_finals(study.config):
+        setup = study.search_setup(development, plan.thrift)
+        candidates = [*ranked[: plan.thrift.finalists], setup.candidate(DOT)]
+        with bench.progress.stage("Training the finalists"):
+            fit = bench.fit(setup, development, len(candidates) * len(_own_seeds(study)))
+            finalists = finals.validate(setup, fit, candidates, _own_seeds(study))
+    if not study.config.verdict:
+        return Choices(finalists)
+    field = contenders.assemble(
+        study.probe, ranked, plan.thrift.finalists, study.against, study.earlier.winner
+    )
+    hints = [] if study.definition.published else [*ranked[:1], *field.finalists]
+    with bench.progress.stage("Tuning the finalists and the baselines"):
+        entries = _tune(bench, study, plan, field, hints)
+    with bench.progress.stage("Tuning the reference models"):
+        others = [_reference(bench, study, plan, name, development) for name in references.NAMES]
+    return Choices(finalists, field, entries, contenders.assign(field, entries), others)
+
+
+def _tune(
+    bench: Workbench, study: Study, plan: Plan, field: Field, hints: Sequence[Candidate]
+) -> list[Entry]:
+    thrift, (seed,) = plan.thrift, _seeds(study, _TUNING, 1)
+    sample = limit_judged(sample_users(study.development, thrift.share), thrift.judged)
+    setup, at_once = study.verdict_setup(sample, thrift), 4 * len(field.formulas)
+    starts = [
+        tuning.starting_points(setup, study.probe, study.freedom, tree, hints)
+        for tree in field.formulas
+    ]
+    began, done = bench.elapsed(), sum(map(len, starts))
+
+    def go_on(number: int, trainings: int) -> bool:
+        nonlocal done
+        needed = trainings * (bench.elapsed() - began) / done
+        done += trainings
+        if number > thrift.rounds:
+            return False
+        if not (allowed := _allows(bench, study, plan, f"tuning/{number}", needed)):
+            bench.progress.notice(f"The time budget ended the tuning before its round {number}.")
+        return allowed
+
+    entries = tuning.tune(
+        setup, bench.fit(setup, sample, at_once), study.freedom, starts, seed, go_on
+    )
+    if thrift.share >= 1:
+        return entries
+    whole = limit_judged(study.development, thrift.judged)
+    setup, tuned = study.verdict_setup(whole, thrift), [entry.candidate for entry in entries]
+    confirmed = finals.validate(setup, bench.fit(setup, whole, len(tuned)), tuned, [seed])
+    return [
+        dataclasses.replace(entry, validated=new.validated)
+        for entry, new in zip(entries, confirmed, strict=True)
+    ]
+
+
+def _reference(
+    bench: Workbench, study: Study, plan: Plan, name: str, development: Holdout
+) -> Evaluation:
+    if not _allows(bench, study, plan, name, references.cost(name, development)):
+        return skipped(bench, name, "it does not fit in the time budget")
+    return tuned_reference(bench, name, development, study.training.k)
+
+
+def _allows(bench: Workbench, study: Study, plan: Plan, name: str, seconds: float) -> bool:
+    """Whether there is time for that, and for the last trainings after it."""
+    budget, needed = study.config.time_budget, MARGIN * (seconds + plan.testing_seconds)
+    return budget is None or bench.checkpoint.once(
+        f"allows/{plan.generations}/{name}", lambda: bench.elapsed() + needed <= budget
+    )
+
+
+def conclude(
+    bench: Workbench, study: Study, plan: Plan, choices: Choices, final: Holdout
+) -> Ending:
+    """Retrains on the training and validation pairs, and scores the test pairs."""
+    final, finalists = limit_judged(final, plan.thrift.judged), choices.finalists
+    with bench.progress.stage("Retraining for the test"):
+        if finalists:
+            found = [each for each in finalists[:-1] if not each.failed]
+            best = max(found, key=lambda entry: entry.fitness, default=None)
+            if best is None and not study.config.verdict:
+                raise SmgjaxError("Every finalist diverged. A lower --rate may help.")
+            setup, seeds = study.search_setup(study.development), _own_seeds(study)
+            wanted = [best.candidate] if best and not study.config.verdict else []
+            fit = bench.fit(setup, final, len(finalists) * len(seeds))
+            finalists = finals.retrain(fit, finalists, seeds, wanted)
+        evaluations = tuple(entry.evaluation() for entry in finalists)
+        if study.config.verdict:
+            ending = _verdict(bench, study, plan, choices, final)
+            return dataclasses.replace(ending, finalists=evaluations)
+        winner = next(entry for entry in finalists if entry.candidate in wanted)
+        return Ending(winner.evaluation(), winner.tested[0].model, finalists=evaluations)
+
+
+def _verdict(
+    bench: Workbench, study: Study, plan: Plan, choices: Choices, final: Holdout
+) -> Ending:
+    roles, entries, k = choices.roles, list(choices.contenders), study.training.k
+    assert roles is not None and choices.field is not None
+    seeds = _seeds(study, _FRESH, study.training.seeds or _VERDICT_SEEDS)
+    if len(seeds) == 1:
+        bench.progress.notice("With one seed, the interval covers the users but not the seeds.")
+    needed = sorted({place for place in vars(roles).values() if place is not None})
+    places, shortened = _affordable(bench, study, plan, entries, needed, choices.field, len(seeds))
+    setup, shown = study.verdict_setup(study.development), (roles.winner, roles.baseline)
+    tested = finals.retrain(
+        bench.fit(setup, final, len(places) * len(seeds)),
+        [shortened(entries[place]) for place in places],
+        seeds,
+        [entries[place].candidate for place in shown],
+    )
+    for place, entry in zip(places, tested, strict=True):
+        entries[place] = entry
+        if lost := sum(outcome.status != "ok" for outcome in entry.tested):
+            bench.progress.notice(f"{entry.candidate.name} diverged on {lost} seeds, scored as 0.")
+    others = [tested_reference(bench, each, final, k) for each in choices.references]
+    leader, scores = max(others, key=lambda other: ndcg(other[0].validation))
+    users = len(judged_users(final.held_out))
+    reference = None if scores is None else (leader.metric, scores)
+    verdict, evaluations = judge(entries, roles, reference, users, k)
+    pair = [entries[place] for place in shown]
+    models = [model for entry in pair if (model := entry.tested[0].model) is not None]
+    if roles.winner != roles.baseline and len(models) == 2:
+        ranker = make_ranker(setup, final)
+        tops = [ranker(e.candidate.metric, m).items for e, m in zip(pair, models, strict=True)]
+        breakdown = break_down(final, [entry.per_user(users) for entry in pair], tops)
+        verdict = dataclasses.replace(verdict, breakdown=breakdown)
+    return Ending(
+        *(evaluations[roles.winner], pair[0].tested[0].model, verdict),
+        contenders=tuple(evaluations),
+        references=tuple(each for each, _ in others),
+    )
+
+
+def _affordable(
+    bench: Workbench,
+    study: Study,
+    plan: Plan,
+    entries: Sequence[Entry],
+    needed: list[int],
+    field: Field,
+    seeds: int,
+) -> tuple[list[int], Callable[[Entry], Entry]]:
+    """Which entries are tested, and a function that cuts all their epochs alike if time is short."""
+    everyone = sorted({*needed, *field.hand_made[:3]})
+    if (budget := study.config.time_budget) is None:
+        return everyone, lambda entry: entry
+    left = bench.checkpoint.once(f"left/{plan.generations}", lambda: budget - bench.elapsed())
+
+    def share(places: list[int]) -> float:
+        epochs = seeds * sum(entries[place].validated[0].epochs for place in places)
+        return left / (MARGIN**2 * epochs * plan.epoch_seconds)
+
+    if share(needed) >= 1:
+        return everyone if share(everyone) >= 1 else needed, lambda entry: entry
+    kept = max(share(needed), 0)
+    bench.progress.notice(f"The time budget cut the last trainings to {kept:.0%} of their epochs.")
+
+    def shortened(entry: Entry) -> Entry:
+        (outcome,) = entry.validated
+        cut = dataclasses.replace(outcome, epochs=max(1, math.floor(kept * outcome.epochs)))
+        return dataclasses.replace(entry, validated=[cut])
+
+    return needed, shortened
+
+
+def _own_seeds(study: Study) -> range:
+    return range(study.training.seed, study.training.seed + (study.training.seeds or 1))
+
+
+def _seeds(study: Study, purpose: int, count: int) -> list[int]:
+    """Seeds that nothing was chosen on."""
+    return np.random.SeedSequence([study.training.seed, purpose]).generate_state(count).tolist()

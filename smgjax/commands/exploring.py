@@ -1,0 +1,125 @@
+"""Driving the search loop: its log, its progress and its deadline."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from smgjax.commands.plan import MARGIN, Plan
+from smgjax.commands.study import Study
+from smgjax.commands.workbench import Workbench
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.scaling import split_scale
+from smgjax.runs import files, folder
+from smgjax.runs.results import FrontPoint, Moment, SearchProgress
+from smgjax.searching import loop
+from smgjax.searching.contracts import Findings, Method, Trial, best_first
+from smgjax.searching.methods import Bench, children
+from smgjax.training.jobs import Candidate, Fit
+from smgjax.training.setup import Setup
+
+
+@dataclasses.dataclass(frozen=True)
+class Exploration:
+    trials: Sequence[Trial]
+    progress: SearchProgress
+    findings: Findings | None
+
+
+def build_method(study: Study, plan: Plan, setup: Setup, fit: Fit) -> Method:
+    config = dataclasses.replace(study.config, population=plan.population)
+    starts = [_allowed(study, setup, each) for each in study.earlier.candidates]
+    parts = study.drawn_from, study.probe, study.freedom, study.training.seed, starts
+    return study.definition.build(Bench(config, setup, fit, *parts))
+
+
+def _allowed(study: Study, setup: Setup, earlier: Candidate) -> Candidate:
+    """An earlier run's candidate, with those of its settings that this run leaves free."""
+    kept: dict[str, Any] = {a: getattr(earlier, a) for a in study.freedom.axes if a != "scale"}
+    if earlier.loss in study.freedom.losses:
+        kept["loss"] = earlier.loss
+    return dataclasses.replace(setup.candidate(earlier.metric), **kept)
+
+
+def usual_jobs(study: Study, plan: Plan) -> int:
+    return children(dataclasses.replace(study.config, population=plan.population))
+
+
+def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Exploration:
+    """Runs the planned generations, or as many as the clock allows."""
+    trials: list[Trial] = []
+    timeline: list[Moment] = []
+    best: list[Trial] = []
+    trained, state = 0, None
+    generations = loop.generations(method, study.training.seed, study.config.trainings)
+    stage = bench.progress.stage("Generation 0", plan.generations + 1)
+    with stage, _logging(bench, plan, trials, timeline) as log:
+        for number, new, state in itertools.islice(generations, plan.generations + 1):  # noqa: B007
+            seconds = bench.checkpoint.once(f"generation/{number}", lambda: bench.seconds("search"))
+            best, trained = best_first([*best, *new])[:1], trained + sum(t.trained for t in new)
+            if not best and not number:
+                trials += new
+                raise SmgjaxError(_all_failed(new))
+            name, fitness = best[0].candidate.name, best[0].score.fitness
+            trials += new
+            timeline.append(Moment(number, seconds, trained, name, fitness))
+            log()
+            bench.progress.best = f"The best so far is {name}, with fitness {fitness:.4f}. "
+            bench.progress.step(f"Generation {number}/{plan.generations}, best {fitness:.4f}")
+            if number < plan.generations and not _has_time(bench, study, plan, timeline):
+                bench.progress.notice(
+                    f"The time budget ended the search after generation {number}."
+                )
+                break
+    return Exploration(trials, summarise(plan, trials, timeline), method.fitness.findings(state))
+
+
+def _has_time(bench: Workbench, study: Study, plan: Plan, timeline: Sequence[Moment]) -> bool:
+    if (budget := study.config.time_budget) is None:
+        return True
+    ends = [0.0, *(moment.seconds for moment in timeline)][-4:]
+    longest = max(later - earlier for earlier, later in itertools.pairwise(ends))
+    needed = longest + MARGIN * plan.ending_seconds
+    name = f"after/{plan.generations}/{timeline[-1].generation}"
+    return bench.checkpoint.once(name, lambda: bench.elapsed() + needed <= budget)
+
+
+def _all_failed(trials: Sequence[Trial]) -> str:
+    counts = collections.Counter(trial.score.status for trial in trials)
+    listed = ", ".join(f"{count} {status}" for status, count in counts.items())
+    return f"Every candidate failed ({listed}). A lower --rate may help."
+
+
+@contextlib.contextmanager
+def _logging(
+    bench: Workbench, plan: Plan, trials: Sequence[Trial], timeline: Sequence[Moment]
+) -> Iterator[Any]:
+    """Gives a function that writes the log now and then. A replay never shortens the log."""
+    path, logged, written_at, cost = bench.folder, bench.checkpoint.read("logged") or 0, 0.0, 0.0
+
+    def write() -> None:
+        nonlocal written_at, cost
+        if path is not None and len(trials) >= max(logged, 1):
+            began = bench.elapsed()
+            files.write_lines(path / folder.CANDIDATES, (trial.describe() for trial in trials))
+            files.write_json(path / folder.PROGRESS, summarise(plan, trials, timeline).to_dict())
+            bench.checkpoint.write("logged", len(trials))
+            written_at = bench.elapsed()
+            cost = written_at - began
+
+    try:
+        yield lambda: write() if bench.elapsed() - written_at >= 20 * cost else None
+    finally:
+        write()
+
+
+def summarise(plan: Plan, trials: Sequence[Trial], timeline: Sequence[Moment]) -> SearchProgress:
+    counts = collections.Counter(str(trial.score.status) for trial in trials)
+    front: list[FrontPoint] = []
+    for trial in best_first(trials):
+        size = split_scale(trial.tree)[1].size
+        if not front or size < front[0].size:
+            front.insert(0, FrontPoint(trial.candidate.name, size, trial.score.fitness or 0.0))
+    return SearchProgress(plan.generations, dict(counts), tuple(timeline), tuple(front))

@@ -1,0 +1,201 @@
+"""Planning a search in steps, so that it fits its time budget. The clock only cuts a plan short."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from smgjax.errors import SmgjaxError
+from smgjax.runs.results import Record
+from smgjax.searching.config import SearchConfig
+from smgjax.searching.methods import METHODS, children
+from smgjax.verdict import tuning
+
+SEARCH_PAIRS = 200_000
+"""A race searches on a sample of the users with about this many pairs."""
+
+MARGIN = 1.25
+"""Estimates are multiplied by this before they are held against a budget."""
+
+_FEWEST_PAIRS, _FEWEST_MEMBERS, _MOST_GENERATIONS = 50_000, 8, 1000
+_ENDING_SHARE = 0.7
+_BASELINES = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Thrift:
+    """How much is spent after the search loop.
+
+    Attributes:
+        share: Of the users, to tune on.
+        rounds: Of tuning, at most.
+        epochs: The share of the recipe's epochs that a full training may take.
+        judged: The most users to rank for.
+    """
+
+    share: float = 1.0
+    finalists: int = 100
+    rounds: int = tuning.ROUNDS
+    epochs: float = 1.0
+    judged: int | None = None
+
+
+_LADDER = (
+    Thrift(),
+    Thrift(1, 3, 5, 1 / 2, 20_000),
+    Thrift(1, 2, 3, 1 / 3, 10_000),
+    Thrift(1 / 4, 2, 4, 1 / 3, 10_000),
+    Thrift(1 / 16, 2, 3, 1 / 5, 10_000),
+    Thrift(1 / 16, 1, 2, 1 / 8, 10_000),
+    Thrift(1 / 64, 1, 2, 1 / 12, 5000),
+    Thrift(1 / 64, 1, 1, 1 / 20, 5000),
+    Thrift(1 / 64, 1, 1, 1 / 30, 2000),
+)
+
+
+class Price(NamedTuple):
+    """The seconds of an epoch and of a ranking, and the epochs of a usual full training."""
+
+    epoch: float
+    ranking: float
+    epochs: float
+    validate_every: int
+    most_epochs: int
+
+    def full(self, thrift: Thrift) -> float:
+        epochs = min(self.epochs, math.ceil(thrift.epochs * self.most_epochs))
+        return epochs * self.epoch + math.ceil(epochs / self.validate_every) * self.ranking
+
+    def final(self, thrift: Thrift) -> float:
+        return (
+            min(0.8 * self.epochs, math.ceil(thrift.epochs * self.most_epochs)) * self.epoch
+            + self.ranking
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Market:
+    """What a plan is made from.
+
+    Attributes:
+        search: The price under the search's recipe, given a share of the users and how many of
+            them are ranked for. `verdict` is the same under the verdict's recipe.
+        spent: Seconds that are gone already.
+    """
+
+    search: Callable[[float, int | None], Price]
+    verdict: Callable[[float, int | None], Price]
+    pairs: int
+    losses: int
+    seeds: int | None
+    compilation: float
+    spent: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan(Record):
+    """Saved with the run. The seconds are estimates.
+
+    Attributes:
+        share: Of the users, to search on.
+        ending_seconds: For all that follows the search loop.
+        testing_seconds: For all that follows the tuning.
+        epoch_seconds: Of an epoch in the verdict's last trainings.
+    """
+
+    population: int
+    generations: int
+    share: float
+    thrift: Thrift
+    search_seconds: float
+    ending_seconds: float
+    testing_seconds: float
+    epoch_seconds: float
+
+
+def search_share(config: SearchConfig, pairs: int) -> float:
+    return 1.0 if METHODS[config.method].published else min(1.0, SEARCH_PAIRS / pairs)
+
+
+def has_finals(config: SearchConfig) -> bool:
+    """Whether the best formulas are trained untuned, as the paper does it."""
+    return METHODS[config.method].published or not config.verdict
+
+
+def make_plan(asked: SearchConfig, market: Market) -> Plan:
+    """The most thorough plan that fits. What the user has set in `asked` is kept."""
+    config = METHODS[asked.method].complete(asked)
+    if config.time_budget is None:
+        return _priced(config, market, _LADDER[0])
+    free = (config.time_budget - market.spent) / MARGIN
+    plans = [_priced(config, market, thrift) for thrift in _LADDER]
+    plan = next((each for each in plans if each.ending_seconds <= _ENDING_SHARE * free), plans[-1])
+
+    def with_size(population: int, generations: int) -> Plan:
+        sized = dataclasses.replace(config, population=population, generations=generations)
+        return _priced(sized, market, plan.thrift)
+
+    def fits(each: Plan) -> bool:
+        return each.search_seconds + each.ending_seconds <= free
+
+    adapts = not METHODS[config.method].published
+    population = plan.population
+    while adapts and asked.population is None and population > _FEWEST_MEMBERS:
+        if fits(with_size(population, 3)):
+            break
+        population -= 4
+    if not fits(least := with_size(population, 0)):
+        cheapest = least.search_seconds + plans[-1].ending_seconds
+        if cheapest > free:
+            seconds = math.ceil(MARGIN * (market.spent + MARGIN * cheapest))
+            raise SmgjaxError(
+                f"--time_budget={config.time_budget:g} is too small for any answer. The least that "
+                f"would do here is about --time_budget={seconds}."
+            )
+        plan = plans[-1]
+        least = with_size(population, 0)
+    if asked.generations is not None:
+        return with_size(population, asked.generations)
+    each = max(with_size(population, 1).search_seconds - least.search_seconds, 1e-9)
+    room = int((free - least.search_seconds - least.ending_seconds) * MARGIN / each)
+    return with_size(population, min(room, _MOST_GENERATIONS if adapts else plan.generations))
+
+
+def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
+    definition = METHODS[config.method]
+    thrift = dataclasses.replace(
+        thrift,
+        share=min(1.0, max(thrift.share, _FEWEST_PAIRS / market.pairs)),
+        finalists=min(thrift.finalists, config.finalists),
+    )
+    share = 1.0 if definition.published else min(search_share(config, market.pairs), thrift.share)
+    price = market.search(share, thrift.judged)
+
+    def candidate(generation: int) -> float:
+        effort = definition.effort(config, price.most_epochs, generation)
+        partial = effort.epochs * price.epoch + effort.rankings * price.ranking
+        return partial + effort.full_trainings * price.full(Thrift())
+
+    population, generations = config.population or 1, config.generations or 0
+    later = min(generations * children(config), config.trainings or math.inf)
+    search = population * candidate(0) + later * candidate(1) + market.compilation * market.losses
+    finals = tuned = testing = 0.0
+    whole = market.verdict(1.0, thrift.judged)
+    if has_finals(config):
+        price = market.search(1.0, thrift.judged)
+        trainings = (thrift.finalists + 1) * (market.seeds or 1)
+        finals = trainings * price.full(thrift)
+        testing = trainings * price.final(thrift) + market.compilation
+    if config.verdict:
+        contenders = thrift.finalists + _BASELINES + 1
+        points = market.losses + thrift.finalists + _tuning_points(market.losses, thrift.rounds)
+        tuned = contenders * points * market.verdict(thrift.share, thrift.judged).full(thrift)
+        tuned += market.compilation * market.losses
+        testing += contenders * whole.full(thrift) * (thrift.share < 1)
+        testing += 3 * (market.seeds or 5) * whole.final(thrift) + market.compilation * 2
+    ending = finals + tuned + testing
+    return Plan(population, generations, share, thrift, search, ending, testing, whole.epoch)
+
+
+def _tuning_points(losses: int, rounds: int) -> int:
+    return sum([4 * losses, 3 * min(losses, 2), 5, 4, 4, 2][:rounds])

@@ -1,0 +1,159 @@
+"""`smgjax search`."""
+
+import dataclasses
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from smgjax.commands import ending, exploring
+from smgjax.commands.plan import Plan, Thrift, make_plan
+from smgjax.commands.progress import Progress, duration
+from smgjax.commands.study import Study, read_earlier, survey
+from smgjax.commands.workbench import (
+    Workbench,
+    default_out,
+    open_data,
+    open_workbench,
+    run_config,
+    start_jax,
+)
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.dataset import Dataset
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.printing import to_text
+from smgjax.runs import files, folder
+from smgjax.runs.identity import digest
+from smgjax.runs.model import to_saved, write_model
+from smgjax.runs.results import SearchResult, Seconds
+from smgjax.searching.config import SearchConfig
+from smgjax.searching.methods import METHODS, children
+from smgjax.settings import distribute
+from smgjax.training import hosts
+from smgjax.training.components import with_components
+from smgjax.training.config import ComputeConfig, TrainingConfig
+from smgjax.training.population import workload
+from smgjax.training.resources import choose_schedule
+from smgjax.training.subsets import limit_judged, sample_users
+
+
+def search(
+    data: Any = "demo", *, out: str | os.PathLike[str] | None = None, **settings: Any
+) -> SearchResult:
+    """Searches for a better similarity function than the dot product, and ends in a verdict.
+
+    The same call again resumes the run, or returns its result if it has finished.
+
+    Args:
+        data: A name, the path of a file or a folder, a pandas or Polars frame, or a SciPy matrix.
+        out: The run folder. By default, one under `runs/` named after the data and the settings.
+        **settings: The flags of `smgjax search`.
+    """
+    began = time.monotonic()
+    configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
+    asked, reading, training, compute = configs
+    start_jax(compute)
+    definition = METHODS[asked.method]
+    recipe = training.recipe or ("paper" if definition.published else "fast")
+    training = with_components(dataclasses.replace(training, recipe=recipe))
+    against = None if asked.against is None else parse(asked.against, training.operators)
+    earlier = read_earlier(asked.start_from, training)
+    config = dataclasses.replace(definition.complete(asked), against=against and to_text(against))
+    progress = Progress(compute.progress and hosts.is_leader())
+    dataset = open_data(data, reading, progress)
+    study = Study(config, training, compute, dataset.development(), against, earlier)
+    setup = study.search_setup(study.development)
+    choose_schedule(compute, setup.route, workload(setup, dataset.final()), children(config))
+    starts = asked.start_from and digest([each.describe() for each in earlier.candidates])
+    described = vars(config) | vars(training) | {"starts": starts}
+    wanted = run_config("search", data, dataset, reading, described)
+    if out is None:
+        out = default_out(wanted, wanted.settings["encoder"], config.method)
+    with open_workbench(wanted, out, compute, progress, began) as bench:
+        progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
+        try:
+            return _run(bench, study, asked, dataset, os.fspath(out))
+        except KeyboardInterrupt:
+            progress.say(f"Interrupted. {progress.best}The same command resumes {out}.")
+            raise
+
+
+def _run(
+    bench: Workbench, study: Study, asked: SearchConfig, dataset: Dataset, out: str
+) -> SearchResult:
+    before = bench.elapsed()
+    plan = _plan(bench, study, asked)
+    bench.begin(plan.to_dict())
+    if (saved := bench.finished_result()) is not None:
+        return dataclasses.replace(SearchResult.from_dict(saved), out=out)
+    _announce(bench.progress, study, plan)
+    with bench.timing("search", already=bench.elapsed() - before):
+        sample = limit_judged(sample_users(study.development, plan.share), plan.thrift.judged)
+        setup = study.search_setup(sample)
+        fit = bench.fit(setup, sample, exploring.usual_jobs(study, plan))
+        found = exploring.explore(
+            bench, study, plan, exploring.build_method(study, plan, setup, fit)
+        )
+    searched = bench.checkpoint.once(
+        f"searched/{plan.generations}", lambda: bench.seconds("search")
+    )
+    if bench.folder is not None and found.findings is not None:
+        files.write_arrays(bench.folder / folder.SURROGATE, found.findings.arrays)
+    choices = ending.choose(bench, study, plan, found.trials)
+    final = dataset.final()
+    end = ending.conclude(bench, study, plan, choices, final)
+    if bench.folder is not None and end.model is not None:
+        write_model(bench.folder, to_saved(end.winner.metric, end.model, dataset, final.train))
+    result = SearchResult(
+        *(end.winner, end.verdict, end.finalists, end.contenders, end.references),
+        trained=sum(trial.trained for trial in found.trials),
+        borrowed=bench.checkpoint.borrowed,
+        seconds=Seconds(searched, bench.seconds("total")),
+        progress=found.progress,
+        surrogate=None if found.findings is None else dict(found.findings.facts),
+        data=dataset.name,
+        synthetic=dataset.synthetic,
+        route=setup.route,
+        notices=tuple(bench.progress.notices),
+        out=out,
+    )
+    bench.finish(result.to_dict())
+    return result
+
+
+def _plan(bench: Workbench, study: Study, asked: SearchConfig) -> Plan:
+    """The saved plan, with any further generations, or else a new one."""
+    if bench.saved is not None:
+        with files.reading(Path(folder.CONFIG)):
+            plan = Plan.from_dict(bench.saved.plan or {})
+        if bench.saved.settings["generations"] == study.config.generations:
+            return plan
+        generations = max(study.config.generations or 0, plan.generations)
+        seconds = plan.search_seconds * (generations - plan.generations) / (plan.generations + 1)
+        return dataclasses.replace(plan, generations=generations, search_seconds=seconds)
+    market = survey(study, children(study.config))
+    plan = make_plan(asked, dataclasses.replace(market, spent=bench.elapsed()))
+    return Plan.from_dict(hosts.from_leader(plan.to_dict()))
+
+
+def _announce(progress: Progress, study: Study, plan: Plan) -> None:
+    progress.say(
+        f"Plan: {plan.population} formulas and {plan.generations} generations, about "
+        f"{duration(plan.search_seconds)}; then about {duration(plan.ending_seconds)} for the "
+        f"{'verdict' if study.config.verdict else 'finalists'}."
+    )
+    if plan.share < 1:
+        progress.notice(f"The search loop trains on {plan.share:.0%} of the users.")
+    thrift, pairs = plan.thrift, study.development.held_out
+    cuts = [
+        (thrift.share < 1, f"tuning on {thrift.share:.0%} of the users"),
+        (thrift.finalists < study.config.finalists, f"{thrift.finalists} finalists"),
+        (thrift.rounds < Thrift().rounds, f"{thrift.rounds} rounds of tuning"),
+        (thrift.epochs < 1, f"{thrift.epochs:.0%} of the recipe's most epochs"),
+        (
+            (thrift.judged or pairs.shape[0]) < pairs.shape[0],
+            f"at most {thrift.judged} users scored",
+        ),
+    ]
+    if reduced := [text for applies, text in cuts if applies]:
+        progress.notice(f"Reduced to fit the time budget: {', '.join(reduced)}.")

@@ -1,0 +1,172 @@
+"""What every command that trains needs: the data, the folder, a checkpoint and a clock."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from smgjax.cache import cache_folder
+from smgjax.commands.progress import Progress
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.load import load
+from smgjax.errors import SmgjaxError
+from smgjax.runs import files, folder
+from smgjax.runs.checkpoint import Checkpoint, Store
+from smgjax.runs.folder import RunConfig
+from smgjax.runs.identity import describe, digest, training_context
+from smgjax.training import hosts
+from smgjax.training.config import ComputeConfig
+from smgjax.training.jobs import Fit, Job, Outcome
+from smgjax.training.population import make_fit
+from smgjax.training.setup import Setup
+
+_CACHE_BYTES = 2**30
+_START_UP = 2.0
+"""Seconds that Python and JAX take to start and to stop, outside any clock of ours."""
+
+
+def start_jax(compute: ComputeConfig) -> None:
+    """Joins any other processes, and keeps compiled code unless JAX has been told where to."""
+    hosts.join(compute)
+    place = cache_folder("compiled")
+    if jax.config.jax_compilation_cache_dir is None:
+        with contextlib.suppress(OSError):  # A read-only home costs only time.
+            place.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(place))
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+
+
+def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
+    dataset = load(data, config)
+    summary = dataset.summary()
+    progress.say(
+        f"Data: {dataset.name}{' (synthetic)' * dataset.synthetic}, with {summary.users:,} users, "
+        f"{summary.items:,} items and {summary.pairs:,} pairs."
+    )
+    for notice in dataset.notices:
+        progress.notice(notice)
+    if full := int((np.diff(dataset.train.indptr) == summary.items).sum()):
+        progress.notice(f"Users who have every item are left out of training: {full:,}.")
+    return dataset
+
+
+def run_config(
+    command: str, data: Any, dataset: Dataset, reading: DataConfig, settings: Mapping[str, Any]
+) -> RunConfig:
+    source = os.fspath(data) if isinstance(data, str | os.PathLike) else dataset.name
+    summary = dataclasses.asdict(dataset.summary())
+    return RunConfig(
+        *(command, describe(dict(settings)), summary["fingerprint"], source),
+        *(describe(vars(reading)), summary),
+        versions=folder.versions(),
+    )
+
+
+def default_out(config: RunConfig, *words: Any) -> Path:
+    """A folder that the same command finds again, and that another command does not."""
+    settings = {name: value for name, value in config.settings.items() if name != "generations"}
+    names = [str(each).partition("#")[0] for each in (Path(config.source).stem, *words)]
+    return Path("runs", "-".join([*names, digest([config.fingerprint, settings])[:6]]))
+
+
+@dataclasses.dataclass
+class Workbench:
+    """One attempt at a run.
+
+    Attributes:
+        folder: Where this process writes. None if there is no `--out`, or another process does.
+        saved: The config that the folder already had.
+        began: When the command began, by `time.monotonic`.
+    """
+
+    config: RunConfig
+    saved: RunConfig | None
+    folder: Path | None
+    progress: Progress
+    began: float
+    checkpoint: Checkpoint
+    _earlier: dict[str, float] = dataclasses.field(default_factory=dict)
+    _running: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def begin(self, plan: dict[str, Any] | None = None) -> None:
+        """Makes the folder this run's. Whatever is refused before this leaves no run behind."""
+        self.config = dataclasses.replace(self.config, plan=plan)
+        if self.folder is not None:
+            files.write_json(self.folder / folder.CONFIG, dataclasses.asdict(self.config))
+            self.checkpoint.own.close()
+            self.checkpoint.own = Store(self.folder / folder.CHECKPOINT)
+        self._earlier = self.checkpoint.read("seconds") or {}
+        self._running = {"total": self.began}
+
+    def fit(self, setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
+        """Trains on all processes, and keeps each outcome in the checkpoint."""
+        shared = hosts.across_processes(make_fit(setup, holdout, usual_jobs))
+        remembered = self.checkpoint.remembering(shared, training_context(setup, holdout))
+
+        def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+            for finished in remembered(jobs):
+                self.progress.trained()
+                yield finished
+            self.save_seconds()
+
+        return fit
+
+    def elapsed(self) -> float:
+        """Seconds since this command began, to hold against its budget."""
+        return time.monotonic() - self.began + _START_UP
+
+    def seconds(self, name: str) -> float:
+        """A stopwatch's reading, over all attempts."""
+        now = time.monotonic()
+        return self._earlier.get(name, 0.0) + now - self._running.get(name, now)
+
+    @contextlib.contextmanager
+    def timing(self, name: str, already: float = 0.0) -> Iterator[None]:
+        self._running[name] = time.monotonic() - already
+        try:
+            yield
+        finally:
+            self._earlier[name] = self.seconds(name)
+            del self._running[name]
+
+    def save_seconds(self) -> None:
+        names = {*self._earlier, *self._running}
+        self.checkpoint.write("seconds", {name: self.seconds(name) for name in names})
+
+    def finished_result(self) -> dict[str, Any] | None:
+        """The saved result, if this very run has been completed before."""
+        done = self.checkpoint.read("finished") == digest(self.config.settings)
+        if self.folder is None or not done or not (self.folder / folder.RESULT).exists():
+            return hosts.from_leader(None)
+        return hosts.from_leader(files.read_json(self.folder / folder.RESULT))
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        if self.folder is not None:
+            files.write_json(self.folder / folder.RESULT, result)
+        self.checkpoint.write("finished", digest(self.config.settings))
+
+
+@contextlib.contextmanager
+def open_workbench(
+    config: RunConfig, out: Any, compute: ComputeConfig, progress: Progress, began: float
+) -> Iterator[Workbench]:
+    if not isinstance(out, str | os.PathLike | None) or out == "":
+        raise SmgjaxError(f"--out must name a folder, not {out!r}.")
+    path = Path(out).expanduser() if out is not None and hosts.is_leader() else None
+    with contextlib.ExitStack() as stack:
+        saved = None if path is None else stack.enter_context(folder.claim(path, config))
+        told = hosts.from_leader(saved and dataclasses.asdict(saved))
+        checkpoint = Checkpoint(Store())
+        stack.callback(lambda: checkpoint.own.close())
+        if compute.share is not None and hosts.is_leader():
+            checkpoint.shared = stack.enter_context(contextlib.closing(Store(Path(compute.share))))
+        yield Workbench(config, told and RunConfig(**told), path, progress, began, checkpoint)
