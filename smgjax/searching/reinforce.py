@@ -24,10 +24,16 @@ from smgjax.training.jobs import Candidate
 _EMBEDDING, _HIDDEN = 32, 64
 _RATE = 0.01
 _ENTROPY = 0.05
-"""What a nat of entropy is worth, in standard deviations of the reward."""
+"""What a nat of entropy is worth, in standard deviations of the reward, if every draw is new.
+
+It is multiplied by the draws that a new formula took. With a fixed bonus the controller settles on
+a few formulas, runs out of redraws, and leaves much of its budget of trainings unspent.
+"""
 
 _DECAY = 0.8
 """The share of the baseline and of the variance that a generation leaves as it was."""
+
+Values = NDArray[np.float64]
 
 
 class Baseline(NamedTuple):
@@ -72,8 +78,10 @@ class Reinforce:
         if not (fitness and trials):
             return state
         baseline, advantages = _advantages(state.baseline, rewards(fitness, trials))
+        new = sum(trial.score.status not in ("equivalent", "rejected") for trial in trials)
+        bonus = _ENTROPY * len(trials) / max(new, 1)
         with lstm.on_cpu():
-            gradient = self._gradient(state.params, [trial.tree for trial in trials], advantages)
+            gradient = self._gradient(state.params, [t.tree for t in trials], advantages, bonus)
             params, moments = jax.device_get(_ascend(state.params, state.moments, gradient))
         return Controller(params, moments, fitness, baseline)
 
@@ -98,7 +106,9 @@ class Reinforce:
             for row in np.transpose(columns[1:]).tolist():
                 yield decode(rng, self.language, row)
 
-    def _gradient(self, params: lstm.Params, trees: Sequence[Tree], advantages: Any) -> lstm.Params:
+    def _gradient(
+        self, params: lstm.Params, trees: Sequence[Tree], advantages: Values, bonus: float
+    ) -> lstm.Params:
         """The mean over the trees. One that a repair has put outside the grammar adds nothing."""
         grammar = self._grammar
         tokens = np.full((len(trees), grammar.length), PAD, np.int32)
@@ -108,8 +118,10 @@ class Reinforce:
                 row = encode(vocabulary(self.language), [tree], grammar.length)[0]
                 if (allowed := grammar.masks(row.tolist())) is not None:
                     tokens[index], masks[index] = row, allowed
-        batches = zip(*map(lstm.batches, (tokens, masks, np.float32(advantages))), strict=True)
-        parts = jax.device_get([_slope(self._widths, params, *batch) for batch in batches])
+        batches = zip(
+            *map(lstm.batches, (tokens, masks, advantages.astype(np.float32))), strict=True
+        )
+        parts = jax.device_get([_slope(self._widths, params, *batch, bonus) for batch in batches])
         return jax.tree.map(lambda *each: sum(each) / len(trees), *parts)
 
     @functools.cached_property
@@ -122,15 +134,13 @@ class Reinforce:
         return lstm.Widths(tokens, _EMBEDDING, _HIDDEN, tokens)
 
 
-def rewards(fitness: Mapping[Any, float], trials: Sequence[Trial]) -> NDArray[np.float64]:
+def rewards(fitness: Mapping[Any, float], trials: Sequence[Trial]) -> Values:
     """Each trial's fitness, or its twin's, or else the lowest that any candidate has had."""
     lowest = min(fitness.values())
     return np.array([fitness.get(trial.twin or trial.candidate, lowest) for trial in trials])
 
 
-def _advantages(
-    baseline: Baseline | None, rewards: NDArray[np.float64]
-) -> tuple[Baseline, NDArray[np.float64]]:
+def _advantages(baseline: Baseline | None, rewards: Values) -> tuple[Baseline, Values]:
     """The next baseline, and the rewards' distances from this one in standard deviations."""
     mean, variance = baseline or Baseline(rewards.mean(), rewards.var())
     excess = rewards - mean
@@ -146,6 +156,7 @@ def objective(
     tokens: Int[Array, "rows length"],
     masks: Bool[Array, "rows length tokens"],
     advantages: Float[Array, " rows"],
+    bonus: float | Float[Array, ""],
 ) -> Float[Array, ""]:
     """Each row's log-probability times its advantage, and the entropy bonus of its choices.
 
@@ -154,7 +165,7 @@ def objective(
     previous = jnp.pad(tokens[:, :-1], ((0, 0), (1, 0)), constant_values=PAD)
     logs = jax.nn.log_softmax(jnp.where(masks, lstm.read(widths, params, previous), -1e9))
     chosen = jnp.take_along_axis(logs, tokens[..., None], axis=2).sum(axis=(1, 2))
-    return advantages @ chosen - _ENTROPY * jnp.sum(jnp.exp(logs) * logs)
+    return advantages @ chosen - bonus * jnp.sum(jnp.exp(logs) * logs)
 
 
 _step = jax.jit(lstm.step, static_argnums=0)

@@ -211,8 +211,8 @@ def _lessons(names: Sequence[str], tokens: Tokens, labels: Values, seed: int) ->
     epochs = -(-_STEPS * lstm.BATCH // len(labels))
     order = rng.permuted(np.tile(np.arange(len(labels)), (epochs, 1)), axis=1)
     order = np.resize(order, (_STEPS, lstm.BATCH))
-    standard = (labels - labels.mean()) / (labels.std() or 1)
-    return params, tokens[order], np.float32(standard[order]), np.float32(_PENALTY / len(labels))
+    standard = ((labels - labels.mean()) / (labels.std() or 1)).astype(np.float32)
+    return params, tokens[order], standard[order], np.float32(_PENALTY / len(labels))
 
 
 @functools.partial(jax.jit, static_argnums=0)
