@@ -125,15 +125,12 @@ def shared_bytes(route: Route, work: Workload) -> int:
 def choose_schedule(config: ComputeConfig, route: Route, work: Workload, wanted: int) -> Schedule:
     """As many candidates in flight as are `wanted`, as far as the cores and the memory allow."""
     each, shared = candidate_bytes(route, work), shared_bytes(route, work)
-    free = int(_USABLE * free_bytes(route))
+    free = usable_bytes(route)
     room = (free - shared) // each
     least = config.in_flight or 1
     if room < least:
         advice = "--in_flight" if room >= 1 else "--dimensions or --batch_size, or raise --k_core"
-        raise SmgjaxError(
-            f"Training needs about {(shared + least * each) / _GIGABYTE:,.1f} GB of memory, and "
-            f"{free / _GIGABYTE:,.1f} GB can be used. Lower {advice}."
-        )
+        raise SmgjaxError(f"Training {shortfall(shared + least * each, free)}. Lower {advice}.")
     if route.schedule == "cores":
         workers = config.in_flight or (min(cores(), room) if route.backend == "cpu" else 1)
         return Cores(workers, cores(), native=route.kernels != "jax")
@@ -149,13 +146,24 @@ def cores() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
-def free_bytes(route: Route) -> int:
-    """Free memory on all of this process's devices."""
-    if route.backend != "cpu":
-        stats = jax.local_devices()[0].memory_stats()
-        return route.devices * (stats["bytes_limit"] - stats["bytes_in_use"])
+def usable_bytes(route: Route) -> int:
+    """The memory that training may take, on all of this process's devices together."""
+    stats = jax.local_devices()[0].memory_stats() if route.backend != "cpu" else None
+    if not stats:  # Some allocators keep no count.
+        return usable_host_bytes()
+    return int(_USABLE * route.devices * (stats["bytes_limit"] - stats["bytes_in_use"]))
+
+
+def usable_host_bytes() -> int:
     free = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):  # A container's limit, which psutil cannot see.
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
         free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
+    return int(_USABLE * free)
+
+
+def shortfall(needed: float, usable: float) -> str:
+    return (
+        f"needs about {needed / _GIGABYTE:,.1f} GB of memory, and "
+        f"{usable / _GIGABYTE:,.1f} GB can be used"
+    )
