@@ -44,7 +44,7 @@ class Builder:
         self._indices: dict[Gate, int] = {}
         self._expand = expand
 
-    def __call__(self, operator: Operator, *arguments: float) -> int:
+    def __call__(self, operator: Operator, *arguments: int | float) -> int:
         if operator is op.NUMBER:
             return self.add(Gate(operator, (), Depends.NOTHING, float(arguments[0])))
         wires = tuple(map(int, arguments))

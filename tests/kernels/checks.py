@@ -56,7 +56,7 @@ def check_table(width, layers, batch, users=23, items=31):
     table, mean = (normal(rng, users + items, width) for _ in range(2))
     state = table, mean, jnp.asarray(rng.uniform(0.1, 1, table.shape).astype(np.float32))
     slopes = normal(rng, batch, width), normal(rng, 2, batch, width)
-    update = np.float32(0.1), np.float32(0.02), np.int32(batch % 7)
+    update = jax.device_put((np.float32(0.1), np.float32(0.02), np.int32(batch % 7)))
 
     @jax.jit
     def reference(state, data):
