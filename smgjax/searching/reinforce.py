@@ -23,11 +23,11 @@ from smgjax.training.jobs import Candidate
 
 _EMBEDDING, _HIDDEN = 32, 64
 _RATE = 0.01
-_ENTROPY = 0.05
+_ENTROPY = 0.1
 """What a nat of entropy is worth, in standard deviations of the reward, if every draw is new.
 
-It is multiplied by the draws that a new formula took. With a fixed bonus the controller settles on
-a few formulas, runs out of redraws, and leaves much of its budget of trainings unspent.
+It grows by as much again for each equivalent draw per new one. With a fixed bonus the controller
+settles on a few formulas, runs out of redraws, and leaves much of its budget of trainings unspent.
 """
 
 _DECAY = 0.8
@@ -48,7 +48,7 @@ class Controller(NamedTuple):
 
     params: lstm.Params
     moments: Any
-    fitness: Mapping[Candidate | None, float]
+    fitness: Mapping[Candidate, float]
     baseline: Baseline | None = None
 
 
@@ -78,8 +78,8 @@ class Reinforce:
         if not (fitness and trials):
             return state
         baseline, advantages = _advantages(state.baseline, rewards(fitness, trials))
-        new = sum(trial.score.status not in ("equivalent", "rejected") for trial in trials)
-        bonus = _ENTROPY * len(trials) / max(new, 1)
+        repeats = [trial.twin is not None for trial in trials if trial.score.status != "rejected"]
+        bonus = _ENTROPY * (1 + sum(repeats) / max(repeats.count(False), 1))
         with lstm.on_cpu():
             gradient = self._gradient(state.params, [t.tree for t in trials], advantages, bonus)
             params, moments = jax.device_get(_ascend(state.params, state.moments, gradient))
@@ -134,7 +134,7 @@ class Reinforce:
         return lstm.Widths(tokens, _EMBEDDING, _HIDDEN, tokens)
 
 
-def rewards(fitness: Mapping[Any, float], trials: Sequence[Trial]) -> Values:
+def rewards(fitness: Mapping[Candidate, float], trials: Sequence[Trial]) -> Values:
     """Each trial's fitness, or its twin's, or else the lowest that any candidate has had."""
     lowest = min(fitness.values())
     return np.array([fitness.get(trial.twin or trial.candidate, lowest) for trial in trials])

@@ -95,7 +95,9 @@ class Surrogate:
 
     def __post_init__(self) -> None:
         if self.size < 1 or self.refit < 0:
-            raise SmgjaxError("--surrogate_size must be at least 1, and --surrogate_refit 0.")
+            raise SmgjaxError(
+                "--surrogate_size must be at least 1, and --surrogate_refit at least 0."
+            )
 
     def init(self) -> Learned:
         return Learned(self.truth.init())
@@ -176,7 +178,7 @@ def cross_validate(
     for number, out in enumerate(held_out):
         params, known = {name: each[number] for name, each in fitted.items()}, values[~out]
         predictor = Predictor(names, tokens.shape[1], params, known.mean(), known.std())
-        ours[out] = predictor([trees[index] for index in np.flatnonzero(out)])
+        ours[out] = predictor([trees[index] for index in np.flatnonzero(out).tolist()])
         ridge[out] = ridge_predictions(counts[~out], known, counts[out])
     return _spearman(ours, values), _spearman(ridge, values)
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import zlib
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from smgjax.training.jobs import Candidate
 
 TARGET = op.COS(op.ADD(op.U(), op.UNIT(op.V())), op.HADAMARD(op.NEG(op.U()), op.V()))
 
+SMALL = dataclasses.replace(PAPER, max_operations=4)
+
 GATE = Operator("gate", (Kind.SCALAR, Kind.VECTOR), Kind.VECTOR, lambda s, a: s[..., None] * a)
 """A user's operator, of a type that no built-in one has."""
 
@@ -33,6 +36,7 @@ def names(tree):
     return [node.operator.name for _, node in tree.walk()]
 
 
+@functools.lru_cache(maxsize=16)
 def links(tree):
     """The root, and each operator with each of its children."""
     below = [

@@ -9,7 +9,8 @@ import pytest
 import scipy.special
 
 from smgjax.metrics import operators as op
-from smgjax.metrics.language import PAPER, WIDE, Language
+from smgjax.metrics.equivalence import signature
+from smgjax.metrics.language import PAPER, WIDE
 from smgjax.searching import lstm
 from smgjax.searching.contracts import Equivalence, Score, Trial
 from smgjax.searching.evolution import DRAWS_PER_PLACE
@@ -55,9 +56,10 @@ def test_generations_are_as_large_as_evolutions():
     assert trained(search(controller(), Known(likeness), 9, trainings=23)) == [12, 8, 3]
 
 
-def test_redraws_are_bounded_when_the_language_runs_out():
-    history = search(controller(Language(PAPER.operators, 1)), Known(likeness), 3)
-    assert trained(history) == [8, 0, 0]
+def test_redraws_are_bounded_when_nothing_is_new():
+    all_alike = Equivalence(signature=lambda candidate: signature(np.ones(2)))
+    history = search(controller(), Known(likeness), 3, rule=all_alike)
+    assert trained(history) == [1, 0, 0]
     assert [len(each.trials) / DRAWS_PER_PLACE for each in history] == [12, 8, 8]
 
 

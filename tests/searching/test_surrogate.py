@@ -1,4 +1,4 @@
-"""The surrogate. Nearly every test uses the paper's language, and so one compilation."""
+"""The surrogate. Nearly every test uses one small language, and so one compilation."""
 
 import dataclasses
 import itertools
@@ -11,11 +11,12 @@ import scipy.stats
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.language import PAPER, WIDE
+from smgjax.metrics.language import WIDE
 from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
 from smgjax.searching.surrogate import Surrogate, cross_validate, load_predictor, ridge_predictions
 from tests.searching.targets import (
     GATE,
+    SMALL,
     Known,
     candidate,
     evolution,
@@ -24,8 +25,6 @@ from tests.searching.targets import (
     search,
     trials_of,
 )
-
-SMALL = dataclasses.replace(PAPER, max_operations=4)
 
 
 def surrogate(size, refit=0, function=likeness, seed=0, language=SMALL):
