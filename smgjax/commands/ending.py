@@ -201,7 +201,7 @@ def _affordable(
     field: Field,
     seeds: int,
 ) -> tuple[list[int], Callable[[Entry], Entry]]:
-    """Which entries are tested, and a function that cuts all their epochs alike if time is short."""
+    """Which entries are tested, and a function that cuts their epochs alike if time is short."""
     everyone = sorted({*needed, *field.hand_made[:3]})
     if (budget := study.config.time_budget) is None:
         return everyone, lambda entry: entry

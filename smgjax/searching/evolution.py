@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Evolution:
 
 @dataclasses.dataclass(frozen=True)
 class RandomSearch:
-    """Distinct random candidates, in generations as large as evolution's. The state is those seen."""
+    """Distinct random candidates, in generations as large as evolution's. It remembers them."""
 
     draw: Draw
     population: int
@@ -55,10 +55,17 @@ class RandomSearch:
 
     def ask(self, state: frozenset[Candidate], rng: np.random.Generator) -> Proposal:
         draws, wanted = random_proposal(self.draw, rng, self.children if state else self.population)
-        return Proposal((each for each in dict.fromkeys(draws) if each not in state), wanted)
+        return Proposal(_unseen(draws, set(state)), wanted)
 
     def tell(self, state: frozenset[Candidate], trials: Sequence[Trial]) -> frozenset[Candidate]:
         return state | {trial.candidate for trial in trials}
+
+
+def _unseen(draws: Iterable[Candidate], seen: set[Candidate]) -> Iterator[Candidate]:
+    for candidate in draws:
+        if candidate not in seen:
+            seen.add(candidate)
+            yield candidate
 
 
 def random_proposal(

@@ -1,0 +1,42 @@
+import re
+
+import numpy as np
+import pytest
+
+from smgjax import SmgjaxError
+from smgjax.commands.plan import Market, Price, Thrift, make_plan
+from smgjax.searching.config import METHOD_NAMES, SearchConfig
+
+
+def market(pairs):
+    def price(share, judged):
+        return Price(
+            share * pairs * 1e-7, min(share * pairs / 20, judged or pairs) * 1e-5, 90, 5, 300
+        )
+
+    return Market(price, price, pairs, losses=3, seeds=None, compilation=1.0, spent=3.0)
+
+
+@pytest.mark.parametrize("method", METHOD_NAMES)
+@pytest.mark.parametrize("pairs", [10**4, 10**6, 10**7])
+def test_a_plan_fits_its_budget_or_names_one_that_would_do(method, pairs):
+    for budget in np.geomspace(1, 1e6, 25):
+        try:
+            plan = make_plan(SearchConfig(method, time_budget=budget), market(pairs))
+        except SmgjaxError as refusal:
+            least = int(re.findall(r"=(\d+)\.$", str(refusal))[0])
+            assert least > budget
+            plan, budget = make_plan(SearchConfig(method, time_budget=least), market(pairs)), least
+        assert 3 + plan.search_seconds + plan.ending_seconds <= budget
+        assert plan.generations >= 0
+
+
+def test_without_a_budget_nothing_is_cut_but_a_races_sample():
+    race, es = (make_plan(SearchConfig(name), market(10**6)) for name in ("race", "es"))
+    assert race.thrift == es.thrift == Thrift(finalists=3)
+    assert (race.share, es.share, es.generations) == (0.2, 1.0, 100)
+
+
+def test_a_larger_budget_buys_a_race_more_generations():
+    plans = [make_plan(SearchConfig(time_budget=x), market(10**5)) for x in (1000, 3000)]
+    assert plans[1].generations > 2 * plans[0].generations

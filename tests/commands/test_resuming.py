@@ -1,0 +1,151 @@
+import json
+import shutil
+import signal
+import time
+
+import filelock
+import pytest
+
+import smgjax
+from smgjax.commands.progress import Progress
+from tests.commands import small
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_resumes_to_the_unbroken_one(log, tmp_path, how):
+    settings = small.ES | {"generations": 6, "proxy_epochs": 400, "progress": True}
+    broken = tmp_path / "broken"
+    words = "search", f"--data={log}", f"--out={broken}", *small.flags(settings)
+    process = small.start(*words, PYTHONHASHSEED=str(int(how)))
+    while not (broken / "progress.json").exists() or small.history(broken)[-1]["generation"] < 2:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+    process.send_signal(how)
+    _, said = process.communicate()
+    assert not (broken / "result.json").exists()
+    if how == signal.SIGINT:
+        assert process.returncode == 130
+        assert "The best so far is" in said
+        assert "Traceback" not in said
+    resumed = smgjax.search(log, out=broken, **settings)
+    unbroken = smgjax.search(log, out=tmp_path / "unbroken", **settings)
+    assert small.history(broken) == small.history(tmp_path / "unbroken")
+    assert small.findings(resumed) == small.findings(unbroken)
+
+
+@pytest.mark.parametrize("after", [5, 30, 90])
+def test_a_race_resumes_without_training_anything_twice(
+    log, tmp_path, race_run, monkeypatch, after
+):
+    from smgjax.training import population
+
+    trained, fit_group, ticks = [], population.fit_group, iter(range(after))
+
+    def interrupt(progress):
+        if next(ticks, None) is None:
+            raise KeyboardInterrupt
+
+    def counted(*arguments):
+        trained.extend(arguments[-2])
+        return fit_group(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "trained", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            smgjax.search(log, out=tmp_path / "broken", **small.RACE)
+    monkeypatch.setattr(population, "fit_group", counted)
+    resumed = smgjax.search(log, out=tmp_path / "broken", **small.RACE)
+    on_resuming = len(trained)
+    smgjax.search(log, out=tmp_path / "whole", **small.RACE)
+    assert small.findings(resumed) == small.findings(race_run[1])
+    assert on_resuming <= len(trained) - on_resuming - after
+
+
+def test_a_finished_run_is_returned_as_it_is(log, es_run):
+    out, result = es_run
+    assert smgjax.search(log, out=out, **small.ES) == result
+
+
+def test_more_generations_continue_a_run(log, tmp_path, es_run):
+    smgjax.search(log, out=tmp_path, **small.ES | {"generations": 1})
+    assert small.findings(smgjax.search(log, out=tmp_path, **small.ES)) == small.findings(es_run[1])
+    assert small.history(tmp_path) == small.history(es_run[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "--seed is 0, not 1"),
+        ({"generations": 2}, "--generations is 3, not 2"),
+        ({"encoder": "lightgcn"}, "--encoder is mf, not lightgcn"),
+        ({"split_seed": 3}, "--split_seed is 0, not 3"),
+    ],
+)
+def test_other_settings_are_refused_by_name(log, es_run, change, message):
+    before = contents(es_run[0])
+    with pytest.raises(smgjax.SmgjaxError, match=message):
+        smgjax.search(log, out=es_run[0], **small.ES | change)
+    assert contents(es_run[0]) == before
+
+
+def test_data_is_known_by_its_content(log, tmp_path, es_run):
+    renamed = shutil.copy(log, tmp_path / "renamed.csv")
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    assert smgjax.search(renamed, out=out, **small.ES).winner == es_run[1].winner
+    with pytest.raises(smgjax.SmgjaxError, match="is not this data"):
+        smgjax.search(small.write_log(renamed, seed=1), out=out, **small.ES)
+
+
+def test_a_second_search_into_a_busy_folder_is_refused(log, tmp_path):
+    with (
+        filelock.FileLock(tmp_path / ".lock"),
+        pytest.raises(smgjax.SmgjaxError, match="Another run"),
+    ):
+        smgjax.search(log, out=tmp_path, **small.ES)
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("name", ["config.json", "result.json"])
+def test_a_strangers_file_is_not_overwritten(log, tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(smgjax.SmgjaxError, match=name):
+        smgjax.search(log, out=tmp_path, **small.ES)
+    assert contents(tmp_path) == {name: b'{"mine": 1}'}
+
+
+@pytest.mark.parametrize("name", ["config.json", "result.json", "checkpoint.sqlite"])
+def test_a_damaged_file_is_named(log, tmp_path, es_run, name):
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    (out / name).write_bytes((out / name).read_bytes()[20:700])
+    with pytest.raises(smgjax.SmgjaxError, match=f"{name} is damaged"):
+        smgjax.search(log, out=out, **small.ES)
+
+
+def test_a_newer_format_is_named(log, tmp_path, es_run):
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    config = json.loads((out / "config.json").read_text())
+    (out / "config.json").write_text(json.dumps(config | {"format": 2}))
+    with pytest.raises(smgjax.SmgjaxError, match="format 2.*Upgrade"):
+        smgjax.search(log, out=out, **small.ES)
+
+
+def test_runs_share_trainings_and_say_so(log, tmp_path, es_run):
+    settings = small.ES | {"share": tmp_path / "shared.sqlite"}
+    first, second = (smgjax.search(log, out=tmp_path / name, **settings) for name in "ab")
+    assert first.borrowed == 0
+    assert second.borrowed >= second.trained
+    assert second.winner == es_run[1].winner
+    assert smgjax.search(log, out=tmp_path / "c", **settings | {"dimensions": 4}).borrowed == 0
+
+
+def test_without_out_the_same_command_finds_its_folder(log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outs = [
+        smgjax.search(log, **small.ES | each).out for each in ({}, {"generations": 4}, {"seed": 1})
+    ]
+    assert outs[0] == outs[1] != outs[2]
+    assert outs[0].startswith("runs/log-mf-es-")

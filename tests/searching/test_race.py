@@ -1,0 +1,91 @@
+import itertools
+
+import numpy as np
+
+from smgjax.metrics import language
+from smgjax.metrics.equivalence import make_probe
+from smgjax.metrics.growth import WIDE_MUTATIONS
+from smgjax.metrics.mutation import mutate
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.printing import to_text
+from smgjax.searching.breeding import Breeding, leaders
+from smgjax.searching.contracts import Score, Trial
+from smgjax.searching.halving import Halving, round_epochs
+from smgjax.training.freedom import Freedom
+from smgjax.training.jobs import Candidate, Outcome
+
+DOT = Candidate(parse("dot(u, v)"), "bpr", 0.02, 0.001)
+
+
+def test_halving_continues_the_best_third_from_their_states():
+    asked = []
+
+    def fit(jobs):
+        """Fitness is the rate, and falls after 3 epochs. A rate of 8 diverges after 1."""
+        asked.append(
+            [(job.candidate.rate, job.epochs, job.start and job.start.state) for job in jobs]
+        )
+        for index, job in enumerate(jobs):
+            rate = job.candidate.rate
+            measures = (
+                None if rate == 8 and job.epochs > 1 else {"ndcg@1": rate + (job.epochs == 3)}
+            )
+            yield (
+                index,
+                Outcome(
+                    "ok" if measures else "diverged",
+                    job.epochs,
+                    measures,
+                    "",
+                    state=(rate, job.epochs),
+                ),
+            )
+
+    halving = Halving(fit, 0, round_epochs(1, 3, most=7))
+    state, scores = halving.assess(
+        halving.init(), [Candidate(DOT.metric, "bpr", x, 0) for x in range(9)]
+    )
+    assert asked[1:] == [[(x, 3, (x, 1)) for x in (6, 7, 8)], [(7, 7, (7, 3))]]
+    assert scores[5:] == [
+        Score("ok", 5, 1),
+        Score("ok", 7, 3),
+        Score("ok", 8, 7),
+        Score("diverged", None, 3),
+    ]
+    _, (late,) = halving.assess(state, [Candidate(DOT.metric, "bpr", 4.5, 0)])
+    assert late.epochs == 1
+
+
+def test_the_smaller_formula_wins_a_tie_and_no_formula_floods_the_population():
+    def trial(text, fitness):
+        return Trial(Candidate(parse(text), "bpr", 1, 1), 0, Score("ok", fitness, 1))
+
+    trials = [
+        trial("dot(unit(u), add(v, unit(v)))", 0.3001),
+        *(trial(f"{scale} * dot(u, v)", 0.3) for scale in (2, 3, 4)),
+        trial("dot(u, unit(v))", 0.31),
+    ]
+    assert leaders(trials, 2) == [trials[4], trials[1], trials[2], trials[0]]
+
+
+def test_children_change_only_what_is_free():
+    probe = make_probe(language.Language(language.WIDE.operators, 13), 16)
+
+    def children(freedom):
+        proposer = Breeding(language.WIDE, probe, freedom, DOT, 2, 1, 200)
+        proposal = proposer.ask([Trial(DOT, 0, Score("ok", 1.0, 1))], np.random.default_rng(0))
+        drawn = list(itertools.islice(proposal.candidates, 200))
+        return [len({getattr(each, name) for each in drawn}) for name in ("loss", "rate", "l2")]
+
+    assert children(Freedom(("bpr",), ("scale",))) == [1, 1, 1]
+    assert children(Freedom(("bpr", "hinge"), ("scale", "l2", "rate"))) == [2, 5, 5]
+
+
+def test_wide_mutations_stay_in_the_language():
+    rng, tree, seen = np.random.default_rng(0), DOT.metric, set()
+    for _ in range(1000):
+        tree = mutate(rng, language.WIDE, tree, WIDE_MUTATIONS)
+        assert language.WIDE.admits(tree)
+        assert parse(to_text(tree)) == tree
+        seen |= {node.operator.name for _, node in tree.walk()}
+    assert {"learned", "popularity", "power", "weights"} <= seen
