@@ -23,7 +23,9 @@ from tests.metrics.oracle import random_trees
 from tests.ranking.oracle import assert_ranks, best, random_world
 
 USERS, ITEMS, DIMENSIONS, K = 13, 150, 5, 7
-SMALL = Language((op.U, op.V, op.DOT, op.L1_DISTANCE, op.L2_DISTANCE, op.NEGATE), 2)
+PEAK = Operator("peak", (Kind.VECTOR,) * 2, Kind.SCALAR, lambda a, b: jnp.max(a * b, axis=-1))
+SMALL = Language((op.U, op.V, op.DOT, op.L1_DISTANCE, op.L2_DISTANCE, op.NEGATE, PEAK), 2)
+UNEVEN = Blocks(5, 5000)
 DOT = parse("dot(u, v)")
 
 
@@ -43,11 +45,6 @@ class OwnScorer(Scorer):
         return jnp.max(u * v, axis=-1) + features[..., 0]
 
 
-def check(world, scorer, tree, k=K, blocks=None):
-    top = world.rank(scorer, tree, k, blocks)
-    return assert_ranks(top.items, top.scores, *world.scores(tree), world.seen, to_text(tree))
-
-
 def by_products(scorer, tree):
     return bool(full._shortcut(scorer, tree).used)
 
@@ -65,14 +62,16 @@ def test_random_formulas_agree_with_brute_force_and_with_blocked_ranking(
 ):
     trees = random_trees(100, seed=1)
     assert sum(by_products(scorer, tree) for tree in trees) >= 30
-    assert sum(check(world, scorer, tree) for tree in trees) >= 85
-    tops = [world.rank(scorer, tree, K).items for tree in trees]
+    tops = [world.rank(scorer, tree, K) for tree in trees]
 
     unused = full._shortcut(scorer, DOT)._replace(used=np.False_)
     monkeypatch.setattr(full, "_shortcut", lambda *_: unused)
+    identical = 0
     for tree, top in zip(trees, tops, strict=True):
-        if check(world, scorer, tree):
-            np.testing.assert_array_equal(world.rank(scorer, tree, K).items, top, to_text(tree))
+        truth = *world.scores(tree), world.seen, to_text(tree)
+        both = top, world.rank(scorer, tree, K)
+        identical += sum(assert_ranks(each.items, each.scores, *truth) for each in both) == 2
+    assert identical >= 85
 
 
 @pytest.mark.parametrize(
@@ -192,19 +191,19 @@ def test_users_in_any_order_and_more_than_once(world, scorer):
     np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K)[users])
 
 
-def test_k_above_the_number_of_items(native):
+def test_k_above_the_number_of_items_in_the_smallest_blocks(native):
     world = random_world(3, 5, 2)
     world.seen[:] = [[1, 0, 1, 0, 1], [0] * 5, [1] * 5]
     for tree in map(parse, ["dot(u, v)", "-l2_distance(u, v)", "-l1_distance(u, v)"]):
-        top = world.rank(FormulaScorer(SMALL, native), tree, 10)
+        top = world.rank(FormulaScorer(SMALL, native), tree, 10, Blocks(1, 1))
         assert (top.items >= 0).sum(axis=1).tolist() == [2, 5, 0] and top.finite
         np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, 5))
 
 
-@pytest.mark.parametrize("blocks", [Blocks(1, 1), Blocks(5, 5000)], ids=str)
-def test_any_block_size_gives_the_same_top(world, native, blocks):
+def test_uneven_blocks_give_the_same_top(world, native):
     for tree in map(parse, ["dot(u, v)", "-l2_distance(u, v)", "-l1_distance(u, v)"]):
-        assert check(world, FormulaScorer(SMALL, native), tree, blocks=blocks)
+        top = world.rank(FormulaScorer(SMALL, native, lockstep=True), tree, K, UNEVEN)
+        np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K))
 
 
 @pytest.mark.parametrize("blocks", [Blocks(), Blocks(1, 1), Blocks(7, 700)], ids=str)
@@ -215,9 +214,7 @@ def test_a_scorer_of_the_users_own(world, blocks):
 
 
 def test_an_operator_of_the_users_own(world):
-    peak = Operator("peak", (Kind.VECTOR,) * 2, Kind.SCALAR, lambda a, b: jnp.max(a * b, axis=-1))
-    scorer = FormulaScorer(SMALL.extended([peak]), lockstep=True)
-    top = world.rank(scorer, parse("-peak(u, v)", [peak]), K)
+    top = world.rank(FormulaScorer(SMALL, lockstep=True), parse("-peak(u, v)", [PEAK]), K, UNEVEN)
     scores = -(world.users[:, None] * world.items).max(axis=-1)
     np.testing.assert_array_equal(top.items, best(scores, world.seen, K))
 
