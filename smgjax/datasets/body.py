@@ -22,12 +22,14 @@ class Body:
 
     Attributes:
         quoted: Whether some of its fields are enclosed in double quotes.
+        filled_lines: How many of its lines are not empty.
     """
 
     source: str
     path: Path
     layout: Layout
     quoted: bool
+    filled_lines: int
 
     def line(self, above: int) -> str:
         """The name, in the source, of the line that has this many above it in the copy."""
@@ -53,7 +55,8 @@ def copy_body(source: str, stream: IO[bytes], path: Path, config: DataConfig) ->
             block, rows, quoted = "".join(head[layout.data_starts :]), 0, False
             while True:
                 copy.write(block.encode())
-                rows += block.count("\n")
+                lines = block.split("\n")
+                rows += len(lines) - lines.count("")
                 quoted = quoted or '"' in block
                 limits.check_size(source, rows=rows, size=copy.tell())
                 if not (block := _block(source, text, config)):
@@ -61,7 +64,7 @@ def copy_body(source: str, stream: IO[bytes], path: Path, config: DataConfig) ->
             copy.write(b"\n")
     except UnicodeError:
         raise _not_text(source, config) from None
-    return Body(source, path, layout, quoted and config.quotes)
+    return Body(source, path, layout, quoted and config.quotes, rows)
 
 
 def _block(source: str, text: IO[str], config: DataConfig) -> str:

@@ -30,8 +30,9 @@ _USUAL = {
     ),
     "time": (
         "timestamp",
-        "time datetime ts unixtime unixreviewtime eventtime eventtimestamp",
-        "date createdat eventdate orderdate invoicedate purchasedate",
+        "datetime ts unixtime unixreviewtime eventtimestamp",
+        # Beside a date, a time may be the time of day.
+        "time eventtime date createdat eventdate orderdate invoicedate purchasedate",
     ),
 }
 
@@ -127,8 +128,7 @@ def _flagged(source: str, role: str, flag: str, first_row: Sequence[str], named:
     names = list(enumerate(first_row)) if named else []
     places = [place for place, name in names if name == flag]
     places = places or [place for place, name in names if plain(name) == plain(flag) != ""]
-    if not places and flag.isdecimal() and 1 <= int(flag) <= len(first_row):
-        places = [int(flag) - 1]
+    places = places or [place for place in range(len(first_row)) if str(place + 1) == flag]
     if len(places) != 1:
         cause = "is several columns; give its number" if places else "is not a column"
         raise SmgjaxError(

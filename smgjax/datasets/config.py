@@ -7,6 +7,8 @@ from smgjax.settings import Config, setting
 
 SPLITS = ("auto", "random", "last", "time")
 HEADERS = ("auto", "yes", "no")
+# In order of preference: the later ones are more likely to occur inside a field.
+SEPARATORS = {"colons": "::", "tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 LAYOUTS = ("auto", "pairs", "lists")
 
 
@@ -25,6 +27,9 @@ class DataConfig(Config):
         None, "How times are spelled, as in %d/%m/%Y, where the file leaves that in doubt."
     )
     encoding: str = setting("utf-8", "Encoding of a text file, such as cp1252 or utf-16.")
+    separator: str = setting(
+        "auto", "What separates a text file's fields. colons is ::.", choices=("auto", *SEPARATORS)
+    )
     header: str = setting(
         "auto", "Whether a text file's table starts with column names.", choices=HEADERS
     )
@@ -58,8 +63,8 @@ class DataConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("user_column", "item_column", "time_column", "rating_column"):
-            if getattr(self, name) is not None:  # From Python, a column may come as a number.
+        for name in ("data_dir", "user_column", "item_column", "time_column", "rating_column"):
+            if getattr(self, name) is not None:  # From Python, it may be a `Path` or a number.
                 object.__setattr__(self, name, str(getattr(self, name)))
         try:
             "".encode(self.encoding)

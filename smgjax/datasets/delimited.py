@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+from collections.abc import Iterator
 from typing import IO
 
 from smgjax.datasets import limits
@@ -44,7 +45,7 @@ def _stage_lists(scratch: Scratch, body: Body, config: DataConfig) -> Staged:
         flag = "--min_rating" if config.min_rating is not None else f"--split={config.split}"
         raise SmgjaxError(f"{body.source} lists users' items, with no ratings or times for {flag}.")
 
-    def lengths() -> "itertools.accumulate[int]":
+    def lengths() -> Iterator[int]:
         lines = (line.replace(body.layout.separator, " ").split() for line in body.lines())
         return itertools.accumulate(len(words[1:] or words) for words in lines)
 
@@ -140,7 +141,7 @@ def _spanning(body: Body, columns: Columns, rows: int) -> tuple[str, ...]:
     A stray quote swallows the rows below it. Skipping those as one bad row would lose them
     uncounted, so it is always an error.
     """
-    inside = sum(line != "\n" for line in body.lines()) - rows
+    inside = body.filled_lines - rows
     if not inside:
         return ()
     first, width = None, len(body.layout.first_row)

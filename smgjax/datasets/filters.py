@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.datasets.config import DataConfig
-from smgjax.datasets.log import Log
+from smgjax.datasets.log import Log, row_order
 from smgjax.errors import SmgjaxError
 
 
@@ -32,15 +32,15 @@ def _without_repeats(log: Log, repeats: bool) -> Log:
     With `repeats`, a pair's rows are separate events unless they share a time or a given part.
     """
     pairs = log.pair_codes()
-    ties = [column for column in (log.times, log.parts) if column is not None]
-    order = np.lexsort((*ties, pairs))
+    ties = [column for column in (log.parts, log.times) if column is not None]
+    order = row_order(pairs, *ties)
     log, pairs = log.take(order), pairs[order]
     if repeats and not ties:
         return log
     first = np.ones(len(log), bool)
     first[1:] = pairs[1:] != pairs[:-1]
-    for column in (log.times, log.parts):
-        if repeats and column is not None:
+    if repeats:
+        for column in ties:
             first[1:] |= column[1:] != column[:-1]
     return log.keep(first, "repeated pair")
 

@@ -10,19 +10,11 @@ import re
 from collections.abc import Sequence
 
 from smgjax.datasets.columns import is_number, roles_named
-from smgjax.datasets.config import DataConfig
+from smgjax.datasets.config import SEPARATORS, DataConfig
 from smgjax.datasets.records import Record, records
 from smgjax.errors import SmgjaxError
 
-# In order of preference: the later ones are more likely to occur inside a field.
-SEPARATORS = {
-    "::": "'::'",
-    "\t": "tabs",
-    ";": "semicolons",
-    "|": "bars",
-    ",": "commas",
-    " ": "spaces",
-}
+_NAMES = {separator: name for name, separator in SEPARATORS.items()}
 _MAX_TITLE_ROWS = 30
 
 
@@ -52,7 +44,7 @@ class Layout:
         if self.lists:
             return f"a user and their items on each line{title}"
         header = "with a header" if self.named else "with no header"
-        return f"separated by {SEPARATORS[self.separator]}, {header}{title}"
+        return f"{_NAMES[self.separator]}-separated, {header}{title}"
 
 
 def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
@@ -61,8 +53,7 @@ def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
         raise SmgjaxError(f"{source} is JSON or markup, not a table. Save it as CSV or Parquet.")
     tables = {
         separator: [row for row in records(head, separator, config.quotes) if any(row.cells)]
-        for separator in SEPARATORS
-        if separator == " " or any(separator in line for line in head)
+        for separator in _candidates(head, config)
     }
     tables = {separator: rows for separator, rows in tables.items() if rows}
     if not tables:
@@ -76,18 +67,36 @@ def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
             if header := _known_header(tables[candidate], config):
                 _check_title(source, header, tables[candidate])
                 return _table(candidate, header, tables[candidate], named=True)
+    _check_separator(source, separator, tables)
     rows = tables[separator]
     if config.layout == "auto" and _holds_lists(source, rows, separator):
         return _lists(rows, separator)
     if _usual_width(rows)[0] < 2:
         raise SmgjaxError(
             f"{source} has one column, and needs users and items, separated by one of: "
-            f"{', '.join(SEPARATORS.values())}."
+            f"{', '.join(SEPARATORS)}."
         )
     first, *others = _below_title(rows)
     if config.header == "auto":
         return _table(separator, first, rows, named=_is_header(source, first, others, config))
     return _table(separator, first, rows, named=config.header == "yes")
+
+
+def _candidates(head: Sequence[str], config: DataConfig) -> list[str]:
+    if config.separator != "auto":
+        return [SEPARATORS[config.separator]]
+    return [each for each in _NAMES if each == " " or any(each in line for line in head)]
+
+
+def _check_separator(source: str, chosen: str, tables: dict[str, list[Record]]) -> None:
+    """Refuses to guess where another separator splits the users' column, as in `1,5,new|sale`."""
+    users = [row.cells[0] for row in tables[chosen]]
+    for other in tables:
+        if other not in (chosen, " ") and sum(other in user for user in users) > len(users) / 2:
+            raise SmgjaxError(
+                f"The fields of {source} could be separated in two ways. Say which with "
+                f"--separator={_NAMES[other]} or --separator={_NAMES[chosen]}."
+            )
 
 
 def _table(separator: str, first: Record, rows: Sequence[Record], *, named: bool) -> Layout:

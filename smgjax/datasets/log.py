@@ -73,6 +73,18 @@ def id_order(ids: NDArray[np.str_]) -> NDArray[np.intp]:
     return np.lexsort((ids, np.strings.str_len(ids)))
 
 
+def row_order(keys: NDArray[np.int64], *ties: NDArray[np.number]) -> NDArray[np.intp]:
+    """Sorts by `keys`, then by each of `ties`. Only tied rows pay for the slow `lexsort`."""
+    order = np.argsort(keys)
+    same = np.diff(keys[order]) == 0
+    tied = np.zeros(len(keys), bool)
+    tied[1:] = same
+    tied[:-1] |= same
+    rows = order[tied]
+    order[tied] = rows[np.lexsort([column[rows] for column in (*reversed(ties), keys)])]
+    return order
+
+
 def from_numbers(users: NDArray[np.integer], items: NDArray[np.integer]) -> Log:
     """A log whose ids are these non-negative numbers, written out."""
     user_ids, user_codes = np.unique(users, return_inverse=True)

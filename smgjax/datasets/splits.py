@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from smgjax.datasets import draws
 from smgjax.datasets.config import DataConfig
-from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
+from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log, row_order
 from smgjax.errors import SmgjaxError
 
 Parts = NDArray[np.int8]
@@ -50,7 +50,9 @@ def _at_random(log: Log, parts: Parts, part: int, share: float, seed: int) -> Pa
 
 def _last(log: Log, times: NDArray[np.number], seed: int) -> Parts:
     """Leave-last-out. Lots decide between equal times, and a user's first row always trains."""
-    order = np.lexsort((draws.bits(seed, np.arange(len(log))), times, log.users))
+    moments, ranks = np.unique(times, return_inverse=True)
+    lots = draws.bits(seed, np.arange(len(log)))
+    order = row_order(log.users.astype(np.int64) * len(moments) + ranks, lots)
     places = _places(log.users)
     from_end = np.bincount(log.users)[log.users] - places
     parts = np.full(len(log), TRAIN, np.int8)

@@ -82,6 +82,10 @@ def scratch(source: str) -> Iterator[Scratch]:
                 yield Scratch(db, Path(folder))
         except duckdb.Error as error:
             raise SmgjaxError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
 def literal(text: object) -> str:

@@ -53,19 +53,34 @@ def _stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
     places = columns.places()
     if is_pandas:
         wanted = frame.iloc[:, list(places.values())].set_axis(list(places), axis=1)
-        if any(isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in wanted.iloc[0]):
-            raise _nested(FRAME)
-        # DuckDB guesses the type of a column of objects from a sample, so those go in as text.
-        loose = {name: "string" for name, kind in wanted.dtypes.items() if kind.kind == "O"}
-        scratch.db.register("frame", wanted.astype(loose))
-        table = "frame"
+        table = _pandas_table(scratch, wanted)
     else:
-        # Parquet is the form that Polars and DuckDB share without needing PyArrow.
-        path = scratch.folder / "frame.parquet"
-        frame[:, list(places.values())].write_parquet(path)
-        table = _read_parquet([path])
+        table = _polars_table(scratch, frame[:, list(places.values())])
     kind = "pandas" if is_pandas else "Polars"
     return _stage(scratch, FRAME, table, {n: p for p, n in enumerate(places)}, columns, kind)
+
+
+def _pandas_table(scratch: Scratch, frame: Any) -> str:
+    objects = frame.loc[:, frame.dtypes == "object"].to_numpy().ravel()
+    if set(map(type, objects)) & {list, tuple, set, dict, np.ndarray}:
+        raise _nested(FRAME)
+    # DuckDB guesses the type of a column of objects from a sample, so those go in as text.
+    loose = {name: "string" for name, kind in frame.dtypes.items() if kind.kind == "O"}
+    try:
+        scratch.db.register("frame", frame.astype(loose))
+    except UnicodeError:
+        raise SmgjaxError("The frame holds bytes that are not UTF-8. Make them text.") from None
+    return "frame"
+
+
+def _polars_table(scratch: Scratch, frame: Any) -> str:
+    """Parquet is the form that Polars and DuckDB share without needing PyArrow."""
+    kinds = {name: str(kind) for name, kind in frame.schema.items()}
+    if "Object" in kinds.values():
+        raise SmgjaxError("The frame holds Python objects. Make them text.")
+    wide = {name: str for name, kind in kinds.items() if kind.endswith("Int128")}
+    frame.cast(wide).write_parquet(path := scratch.folder / "frame.parquet")
+    return _read_parquet([path])
 
 
 def _read_parquet(paths: Sequence[Path]) -> str:
@@ -98,6 +113,8 @@ def _id(scratch: Scratch, source: str, table: str, cell: str, kind: str) -> str:
     """SQL for an id. One missing value turns whole numbers into floats, and that is undone."""
     if kind.endswith(("]", ")")) and not kind.startswith(("DECIMAL", "ENUM")):
         raise _nested(source)
+    if kind == "BLOB":  # Some writers of Parquet do not mark their text as such.
+        return f"decode({cell})"
     if kind not in _WHOLE_UP_TO:
         return cell
     inexact = f"NOT isnan({cell}) AND abs({cell}) >= {_WHOLE_UP_TO[kind]}"

@@ -1,5 +1,7 @@
 """SQL that turns the text of `raw.rating` and `raw.time` into numbers, or NULL if it cannot."""
 
+from collections.abc import Sequence
+
 from smgjax.datasets.staging import Scratch, Staged, literal
 from smgjax.errors import SmgjaxError
 
@@ -10,8 +12,9 @@ _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 _PLAIN = (
     *("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y", "%Y.%m.%d"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
 )
+_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
 
 
 def rating_sql() -> str:
@@ -23,10 +26,11 @@ def time_sql(scratch: Scratch, staged: Staged, time_format: str | None) -> tuple
     """An expression that orders the times, and how it reads them. No time zone means UTC."""
     if time_format is not None:
         return f"epoch(try_strptime(time, {literal(time_format)}))", f"times as {time_format}"
-    numbers, filled, packed, example = scratch.row(rf"""
-        SELECT count({_number("time")}), count(nullif(time, '')), count_if(length(time) <= 8
-            AND regexp_full_match(time, '[0-3]?\d(0[1-9]|[123]\d)(19|20)\d\d')
-            AND try_strptime(time, '%Y%m%d') IS NULL), min(time)
+    numbers, filled, example, packed = scratch.row(rf"""
+        SELECT count({_number("time")}), count(nullif(time, '')), min(time),
+            count(CASE WHEN length(time) <= 8
+                AND regexp_full_match(time, '[0-3]?\d(0[1-9]|[123]\d)(19|20)\d\d')
+                AND try_strptime(time, '%Y%m%d') IS NULL THEN 1 END)
         FROM raw WHERE fault IS NULL""")
     if packed > filled / 2:
         raise SmgjaxError(
@@ -34,17 +38,28 @@ def time_sql(scratch: Scratch, staged: Staged, time_format: str | None) -> tuple
             "last. Spell them out, as in --time_format=%d%m%Y."
         )
     if numbers > filled / 2:
+        _check_unit(scratch, staged)
         return _number("time"), AS_NUMBERS
     order, how = _day_and_month(scratch, staged)
-    spelled = [
-        f"try_strptime(time, [{', '.join(literal(day + clock) for clock in _CLOCKS)}])"
-        for day in (*order, *_PLAIN)
-    ]
-    iso = r"if(regexp_matches(time, '^\d{4}'), try_cast(time AS TIMESTAMPTZ), NULL)"
-    other = (
-        rf"if(regexp_matches(time, '^\d\d?-\d\d?-\d\d\b'), NULL, coalesce({', '.join(spelled)}))"
+    return (
+        rf"""CASE WHEN regexp_matches(time, '^\d{{4}}') THEN coalesce(
+                epoch(try_cast(time AS TIMESTAMPTZ)), {_spelled(scratch, _YEAR_FIRST)})
+            WHEN NOT regexp_matches(time, '^\d\d?-\d\d?-\d\d\b')
+                THEN {_spelled(scratch, (*order, *_PLAIN))} END""",
+        how,
     )
-    return f"coalesce(epoch({iso}), epoch({other}))", how
+
+
+def _spelled(scratch: Scratch, days: tuple[str, ...]) -> str:
+    """SQL that tries each day with each clock. A miss is slow, so the usual clock goes first."""
+
+    def parse(clocks: Sequence[str]) -> str:
+        formats = ", ".join(literal(day + clock) for clock in clocks for day in days)
+        return f"epoch(try_strptime(time, [{formats}]))"
+
+    counts = ", ".join(f"count({parse([clock])})" for clock in _CLOCKS)
+    hits = scratch.row(f"SELECT {counts} FROM (FROM raw LIMIT 100)")
+    return parse([clock for _, clock in sorted(zip(hits, _CLOCKS, strict=True), reverse=True)])
 
 
 def time_range(scratch: Scratch, *, dates: bool) -> str:
@@ -56,10 +71,26 @@ def time_range(scratch: Scratch, *, dates: bool) -> str:
     return f", from {first} to {last}"
 
 
+def _check_unit(scratch: Scratch, staged: Staged) -> None:
+    """Refuses Unix times that are in seconds on some rows and in milliseconds on the rest."""
+    seconds, milliseconds, others = scratch.row("""
+        SELECT min(rowid) FILTER (size = 0), min(rowid) FILTER (size = 1), count_if(size = 2)
+        FROM (SELECT rowid, CASE WHEN value BETWEEN 5e8 AND 3e9 THEN 0
+                WHEN value BETWEEN 5e11 AND 3e12 THEN 1 WHEN value > 0 THEN 2 END AS size
+            FROM (SELECT rowid, try_cast(time AS DOUBLE) AS value FROM raw WHERE fault IS NULL))""")
+    if seconds is not None and milliseconds is not None and not others:
+        raise SmgjaxError(
+            f"{staged.place(seconds)} of {staged.source} has its time in seconds, and "
+            f"{staged.place(milliseconds).lower()} in milliseconds. Give every row the same unit."
+        )
+
+
 def _number(column: str) -> str:
     with_comma = rf"regexp_full_match({column}, '-?\d+,(\d\d?|\d{{4,}})')"
-    value = f"""coalesce(try_cast({column} AS DOUBLE),
-        if({with_comma}, try_cast(replace({column}, ',', '.') AS DOUBLE), NULL))"""
+    grouped = rf"regexp_full_match({column}, '\d\d?\d?([,.\pZ]\d\d\d){{2,}}')"
+    value = rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
+        WHEN {with_comma} THEN replace({column}, ',', '.')
+        WHEN {grouped} THEN regexp_replace({column}, '\D', '', 'g') END AS DOUBLE))"""
     return f"if(isfinite({value}), {value}, NULL)"
 
 
