@@ -93,7 +93,10 @@ def wals(train: csr_array, regularisation: float, alpha: float) -> Scores:
 def _to_pairs(matrix: csr_array) -> _Pairs:
     owners = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     padding = 0, -matrix.nnz % _PAIRS_AT_ONCE
-    padded = np.pad(owners, padding, constant_values=matrix.shape[0]), np.pad(matrix.indices, padding)
+    padded = (
+        np.pad(owners, padding, constant_values=matrix.shape[0]),
+        np.pad(matrix.indices, padding),
+    )
     return _Pairs(*(jnp.asarray(each.reshape(-1, _PAIRS_AT_ONCE), jnp.int32) for each in padded))
 
 

@@ -17,7 +17,7 @@ from smgjax.metrics.tree import Kind, Operator
 from smgjax.models.interactions import Products
 from smgjax.ranking.full import Blocks
 from smgjax.training.config import ComputeConfig
-from smgjax.training.schedules import Cores, Devices, Schedule
+from smgjax.training.schedules import RANKINGS_ON_A_DEVICE, Cores, Devices, Schedule
 
 _USABLE = 0.8
 _LARGEST_DENSE_GRAPH = 2**25
@@ -110,34 +110,38 @@ def candidate_bytes(route: Route, work: Workload) -> int:
         floats += 3 * (work.operations + 4) * batch
     if route.products(work.users, work.items) == "edges" and work.propagates:
         floats += 2 * work.pairs * work.dimensions * (route.backend == "cpu")
-    return 4 * floats
+    return 4 * (floats + (_ranking_floats(route, work) if route.schedule == "cores" else 0))
 
 
 def shared_bytes(route: Route, work: Workload) -> int:
-    """An estimate of the memory that does not grow with the candidates in flight."""
+    """An estimate of the memory on each device that does not grow with the candidates."""
     dense = work.users * work.items * (route.products(work.users, work.items) == "dense")
-    ranking = 12 * work.users * min(work.k, work.items)
+    rankings = RANKINGS_ON_A_DEVICE if route.schedule == "vmap" else 0
+    return 4 * (12 * work.pairs + dense + rankings * _ranking_floats(route, work))
+
+
+def _ranking_floats(route: Route, work: Workload) -> int:
+    floats = 12 * work.users * min(work.k, work.items)
     if route.kernels != "native":
-        ranking += 4 * route.blocks().floats + 12 * work.items * work.dimensions
-    return 4 * (12 * work.pairs + dense + ranking)
+        floats += 4 * route.blocks().floats + 12 * work.items * work.dimensions
+    return floats
 
 
 def choose_schedule(config: ComputeConfig, route: Route, work: Workload, wanted: int) -> Schedule:
     """As many candidates in flight as are `wanted`, as far as the cores and the memory allow."""
     each, shared = candidate_bytes(route, work), shared_bytes(route, work)
-    free = usable_bytes(route)
-    room = (free - shared) // each
-    least = config.in_flight or 1
+    usable = usable_bytes(route)
+    room = (usable - shared) // each
+    least = -(-(config.in_flight or 1) // route.devices)
     if room < least:
         advice = "--in_flight" if room >= 1 else "--dimensions or --batch_size, or raise --k_core"
-        raise SmgjaxError(f"Training {shortfall(shared + least * each, free)}. Lower {advice}.")
+        raise SmgjaxError(f"Training {shortfall(shared + least * each, usable)}. Lower {advice}.")
     if route.schedule == "cores":
         workers = config.in_flight or (min(cores(), room) if route.backend == "cpu" else 1)
         return Cores(workers, cores(), native=route.kernels != "jax")
-    devices = tuple(jax.local_devices())
-    wanted = -(-wanted // route.processes)
-    groups = -(-wanted // (config.in_flight or room))
-    return Devices(devices, -(-wanted // (groups * len(devices))))
+    per_device = max(1, -(-wanted // (route.processes * route.devices)))
+    groups = -(-per_device // (least if config.in_flight else room))
+    return Devices(tuple(jax.local_devices()), -(-per_device // groups))
 
 
 def cores() -> int:
@@ -147,11 +151,11 @@ def cores() -> int:
 
 
 def usable_bytes(route: Route) -> int:
-    """The memory that training may take, on all of this process's devices together."""
+    """The memory that training may take on each device."""
     stats = jax.local_devices()[0].memory_stats() if route.backend != "cpu" else None
     if not stats:  # Some allocators keep no count.
-        return usable_host_bytes()
-    return int(_USABLE * route.devices * (stats["bytes_limit"] - stats["bytes_in_use"]))
+        return usable_host_bytes() // route.devices
+    return int(_USABLE * (stats["bytes_limit"] - stats["bytes_in_use"]))
 
 
 def usable_host_bytes() -> int:

@@ -21,6 +21,8 @@ T = TypeVar("T")
 _AXIS = "candidates"
 _STEPS_IN_A_CALL = 256
 """A call cannot be interrupted, so calls are kept short."""
+RANKINGS_ON_A_DEVICE = 2
+"""While the host prepares or measures one ranking, the device works on another."""
 
 
 class StoppedError(Exception):
@@ -42,6 +44,9 @@ class Schedule(Protocol):
 
     def map(self, tasks: Sequence[Callable[[threading.Event], T]]) -> Iterator[T]:
         """Runs tasks, each of which trains a group until the event is set."""
+
+    def each(self, function: Callable[[int], T], indices: Sequence[int]) -> list[T]:
+        """Applies a function, which waits for the device, to those members of a group."""
 
     def start(
         self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
@@ -83,6 +88,9 @@ class Cores:
                 stop.set()
                 pool.shutdown(cancel_futures=True)
 
+    def each(self, function: Callable[[int], T], indices: Sequence[int]) -> list[T]:
+        return list(map(function, indices))
+
     def _share_cores(self, tasks: int) -> None:
         if self.native:
             build.set_spare_threads(max(0, self.cores // max(1, min(tasks, self.workers)) - 1))
@@ -114,7 +122,10 @@ class Cores:
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """`jit` over `shard_map` over `vmap`. Short groups are padded, so one program serves all."""
+    """`jit` over `shard_map` over `vmap`. Short groups are padded, so one program serves all.
+
+    Members are dealt to the devices in turn, so that neighbours are ranked at the same time.
+    """
 
     devices: tuple[Any, ...]
     per_device: int
@@ -130,6 +141,11 @@ class Devices:
     def map(self, tasks: Sequence[Callable[[threading.Event], T]]) -> Iterator[T]:
         return (task(threading.Event()) for task in tasks)
 
+    def each(self, function: Callable[[int], T], indices: Sequence[int]) -> list[T]:
+        threads = RANKINGS_ON_A_DEVICE * len(self.devices)
+        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(function, indices))
+
     def start(
         self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
     ) -> Group:
@@ -140,7 +156,9 @@ class Devices:
 
     def _stack(self, members: Sequence[T]) -> T:
         padded = [*members, *[members[0]] * (self.group_size - len(members))]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+        count = len(self.devices)
+        dealt = [member for device in range(count) for member in padded[device::count]]
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *dealt)
         return jax.device_put(stacked, NamedSharding(self.mesh, PartitionSpec(_AXIS)))
 
     def advance(self, group: Group, epochs: int, stop: threading.Event) -> Group:
@@ -151,12 +169,12 @@ class Devices:
 
     def model(self, group: Group, index: int) -> Model:
         """The model, on the device that trained it, so that each device ranks its own."""
-        device, place = divmod(index, self.per_device)
+        place, device = divmod(index, len(self.devices))
         data, state = _shard((group.data, group.state), self.devices[device])
         return _member_model(group.trainer, data, state, place)
 
     def state(self, group: Group, index: int) -> State:
-        device, place = divmod(index, self.per_device)
+        place, device = divmod(index, len(self.devices))
         return jax.device_get(_member(_shard(group.state, self.devices[device]), place))
 
 
@@ -201,4 +219,5 @@ def _member(states: State, place: int) -> State:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _member_model(trainer: Trainer, data: Data, states: State, place: int) -> Model:
-    return trainer.model(data, _member(states, place))
+    with jax.default_matmul_precision("highest"):  # An accelerator's default keeps three digits.
+        return trainer.model(data, _member(states, place))
