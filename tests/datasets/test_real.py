@@ -1,0 +1,49 @@
+"""The real data sets, where `$SMGJAX_DATA` has them. Nothing is downloaded."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.load import load
+from smgjax.datasets.named import NAMED
+from tests.datasets.logs import pairs, parts
+
+ROOT = Path(os.environ.get("SMGJAX_DATA", ""))
+pytestmark = pytest.mark.skipif(not os.environ.get("SMGJAX_DATA"), reason="SMGJAX_DATA is not set")
+
+
+def present(*paths):
+    found = [path for path in paths if path.is_file()]
+    return found[0] if found else pytest.skip(f"{paths[0]} is missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "fingerprint"),
+    [
+        ("lastfm", (1_880, 4_489, 42_135, 10_533), "3ac3c97bdb7dd16b"),
+        ("gowalla", (29_858, 40_981, 810_128, 217_242), "6c96a71f441cfc74"),
+        ("ml-1m", (6_040, 3_706, 800_167, 200_042), "3a1776934685574a"),
+        ("ml-100k", (943, 1_682, 80_000, 20_000), "012ff19ebfa62057"),
+    ],
+)
+def test_a_named_data_set_has_its_counts_and_its_split_never_changes(name, counts, fingerprint):
+    for file in NAMED[name]:
+        present(*(ROOT / name / each for each in file.names))
+    summary = load(name, DataConfig(data_dir=ROOT)).summary()
+    assert (summary.users, summary.items, summary.pairs - summary.test, summary.test) == counts
+    assert not summary.dropped
+    assert summary.fingerprint.startswith(fingerprint)
+
+
+def test_movietweetings_splits_by_time_with_its_leading_zeros():
+    path = present(ROOT / "movietweetings" / "ratings.dat")
+    rows = [line.split("::") for line in path.read_text().splitlines()]
+    times = {(user, item): int(time) for user, item, _, time in rows}
+    dataset = load(path, DataConfig(split="time"))
+    assert pairs(dataset) == set(times)
+    assert dataset.item_ids[0].startswith("0")
+    train, validation, test = ([times[pair] for pair in part] for part in parts(dataset))
+    assert max(train) < min(validation) and max(validation) < min(test)
+    assert (len(train), len(validation), len(test)) == (80_000, 10_000, 10_000)
