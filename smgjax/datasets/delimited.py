@@ -34,7 +34,7 @@ def _read_csv(body: Body, separator: str, width: int, quotes: bool, options: str
 
 def _words(body: Body) -> str:
     """SQL for each line as the list `words`, split at runs of spaces, tabs and the separator."""
-    lines = _read_csv(body, "\x1f", 1, quotes=False)
+    lines = _read_csv(body, "\x1f\x1d\x1c", 1, quotes=False)  # A separator that no text has.
     spaced = f"replace(replace(c0, {literal(body.layout.separator)}, ' '), '\t', ' ')"
     words = f"[word FOR word IN string_split({spaced}, ' ') IF word != '']"
     return f"(SELECT {words} AS words FROM {lines} WHERE c0 != '')"

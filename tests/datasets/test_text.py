@@ -209,6 +209,10 @@ def test_adjacency_lists_give_a_pair_for_each_item(read, gap):
     assert pairs(dataset) == {*(("0", i) for i in "567"), ("1", "6"), ("2", "08"), ("2", "5")}
 
 
+def test_a_control_character_in_a_list_is_part_of_its_id(read):
+    assert pairs(read("0 5\x1f 6\n1 6\n")) == {("0", "5\x1f"), ("0", "6"), ("1", "6")}
+
+
 @pytest.mark.parametrize("settings", [{}, BY_TIME])
 @pytest.mark.parametrize(
     ("content", "message"),
