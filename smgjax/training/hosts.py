@@ -25,7 +25,7 @@ from smgjax.training.outcomes import from_bytes, to_bytes
 
 T = TypeVar("T")
 
-_HEARTBEAT_SECONDS = 20
+_HEARTBEAT_SECONDS = 10
 _SHUTDOWN_SECONDS = 24 * 3600
 """Long, because process 0 may have work of its own left. A dead process is noticed sooner."""
 _POLL_MILLISECONDS = 1000
