@@ -125,7 +125,7 @@ def _read_split(files: dict[int, Entry], config: DataConfig) -> Log:
 def _read_file(file: Entry, config: DataConfig) -> Log:
     if file.name.lower().endswith(_UNREAD):
         raise SmgjaxError(f"{file.name} is of a kind that is not read. Save it as CSV or Parquet.")
-    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size  # type: ignore[attr-defined]
+    size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
     limits.check_size(file.name, size=size)
     with scratch(file.name) as work:
         return to_log(work, _stage(work, file, config), config)
