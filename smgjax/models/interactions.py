@@ -78,7 +78,7 @@ def to_interactions(train: scipy.sparse.csr_array, products: Products) -> Intera
         pair_items=train.indices,
         features=item_features(train),
         user_rows=np.argsort(user_order),  # type: ignore[arg-type]
-        item_rows=users + np.argsort(item_order),  # type: ignore[arg-type]
+        item_rows=users + np.argsort(item_order),
         graph=Adjacency(graph.indptr, graph.indices, scale),
         dense=block.toarray() if products == "dense" else None,
         longest=int(degrees[0].max()),

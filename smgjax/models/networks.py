@@ -1,10 +1,11 @@
 """The Flax networks. Flax is slow to import, so this module is imported where it is used.
 
 Each network starts as a known good model and moves away from it slowly. From a random start, and
-at the rate that suits the tables, both end far below the dot product on plain tables.
+at the rate that suits the tables, both learn far less.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -84,19 +85,21 @@ class Perceptron(nnx.Module):
         return self.scale * self.output(nnx.relu(self.third(nnx.relu(self.second(hidden)))))[..., 0]
 
 
-def initial_params(kind: type[Network], key: Array, dimensions: int) -> dict[str, Any]:
+def initial_params(
+    kind: Callable[[int, nnx.Rngs], Network], key: Array, dimensions: int
+) -> dict[str, Any]:
     """A new network's parameters, as nested dicts of arrays."""
     return nnx.to_pure_dict(nnx.state(kind(dimensions, nnx.Rngs(key))))
 
 
-def with_params(kind: type[Network], params: Any, dimensions: int) -> Network:
+def with_params(kind: Callable[[int, nnx.Rngs], Network], params: Any, dimensions: int) -> Network:
     """The network with those parameters, which may also be given as their flat leaves."""
     graph, shapes = _structure(kind, dimensions)
     return nnx.merge(graph, jax.tree.unflatten(shapes, jax.tree.leaves(params)))
 
 
 @functools.cache
-def _structure(kind: type[Network], dimensions: int) -> tuple[Any, Any]:
+def _structure(kind: Callable[[int, nnx.Rngs], Network], dimensions: int) -> tuple[Any, Any]:
     graph, state = nnx.split(nnx.eval_shape(lambda: kind(dimensions, nnx.Rngs(0))))
     return graph, jax.tree.structure(state)
 

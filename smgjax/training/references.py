@@ -17,7 +17,7 @@ from smgjax.settings import lookup
 from smgjax.training import resources
 
 _MOST_MOVES = 10
-_USUAL_MOVES = 2
+_USUAL_MOVES = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +39,13 @@ _REFERENCES = {
         closed_form.ease,
         {"regularisation": 128.0},
         lambda users, items, pairs: 8 * min(users, items) ** 2 + 36 * pairs,
-        lambda users, items, pairs: min(users, items) ** 3 / 4e10 + min(users, items) * pairs / 5e8,
+        lambda users, items, pairs: min(users, items) ** 3 / 2e10 + min(users, items) * pairs / 5e8,
     ),
     "wals": _Reference(
         closed_form.wals,
-        {"regularisation": 32.0, "alpha": 8.0},
+        {"regularisation": 64.0, "alpha": 16.0},
         lambda users, items, pairs: 32 * FACTORS * (users + items) + 48 * pairs,
-        lambda users, items, pairs: SWEEPS * FACTORS * (pairs + 2 * (users + items)) / 1.5e8,
+        lambda users, items, pairs: SWEEPS * FACTORS * (pairs + 2 * (users + items)) / 1e8,
     ),
 }
 NAMES = tuple(_REFERENCES)
@@ -53,7 +53,8 @@ NAMES = tuple(_REFERENCES)
 
 def obstacle(name: str, holdout: Holdout) -> str | None:
     """Why the model cannot fit in this machine's memory, or None if it can."""
-    needed = _find(name).bytes(*holdout.train.shape, holdout.train.nnz)
+    users, items = holdout.train.shape
+    needed = _find(name).bytes(users, items, holdout.train.nnz)
     needed += 40 * closed_form.BLOCK_FLOATS
     usable = resources.usable_host_bytes()
     return f"it {resources.shortfall(needed, usable)}" if needed > usable else None
@@ -64,7 +65,7 @@ def cost(name: str, holdout: Holdout) -> float:
     reference, (users, items) = _find(name), holdout.train.shape
     first = 3 ** len(reference.middle)
     fits = first + _USUAL_MOVES * (first // 3) + 1
-    return fits * (reference.seconds(users, items, holdout.train.nnz) + users * items / 7e7)
+    return fits * (reference.seconds(users, items, holdout.train.nnz) + users * items / 4e7)
 
 
 def tune(name: str, development: Holdout, k: int) -> tuple[dict[str, float], dict[str, float]]:
