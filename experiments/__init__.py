@@ -1,0 +1,1 @@
+"""A script for each table, figure and benchmark, run as `python -m experiments.NAME`."""

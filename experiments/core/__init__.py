@@ -1,0 +1,1 @@
+"""What the scripts for the paper's tables and figures share."""

@@ -1,0 +1,70 @@
+"""How much is spent on a cell, and how that is labelled."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from smgjax.training import recipes
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """Settings of `search` and `evaluate`. Those that do not bear on a cell are None.
+
+    Attributes:
+        epochs: A cap on full training, in place of the recipe's.
+        seeds: How many seeds each final training has.
+    """
+
+    population: int | None
+    generations: int | None
+    recipe: str | None
+    epochs: int | None
+    seeds: int | None
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def without(self, names: Collection[str]) -> "Budget":
+        return dataclasses.replace(self, **{name: None for name in vars(self) if name in names})
+
+    def tag(self) -> list[str]:
+        """Its part of a file's name."""
+        forms = {"population": "p{}", "generations": "g{}", "epochs": "e{}", "seeds": "{}seeds"}
+        return [forms.get(name, "{}").format(value) for name, value in self.settings().items()]
+
+    def size(self) -> int:
+        """Orders the budgets of one cell: the formulas it may try, times the epochs of each."""
+        return (self.population or 1) * ((self.generations or 0) + 1) * self._most_epochs()
+
+    def label(self) -> str:
+        """Whether it is the published setting, and what it is. The paper states no seeds."""
+        spent = [
+            (self.population, PAPER.population),
+            (self.generations, PAPER.generations),
+            (self._most_epochs(), recipes.PAPER.epochs),
+        ]
+        gaps = [ours - theirs for ours, theirs in spent if ours is not None and theirs is not None]
+        reduced = self.recipe == "fast" or min(gaps) < 0
+        parts = []
+        if self.generations is not None:
+            both = f"{self.population} × {self.generations}"
+            parts.append(both if self.population else f"{self.generations} generations")
+        if self.recipe == "fast":
+            parts.append("fast recipe")
+        if self.epochs is not None:
+            parts.append(f"at most {self.epochs} epochs")
+        word = "reduced" if reduced else "enlarged" if any(gaps) else "paper"
+        return f"{word}: {', '.join(parts)}" if parts else word
+
+    def _most_epochs(self) -> int:
+        recipe = recipes.fast(1, False) if self.recipe == "fast" else recipes.PAPER
+        return self.epochs or recipe.epochs
+
+
+PAPER = Budget(population=50, generations=100, recipe="paper", epochs=None, seeds=3)
+
+CPU = Budget(population=20, generations=10, recipe="fast", epochs=None, seeds=3)
+"""The fast recipe converges. The paper's, cut short, would favour the formulas that start fast."""
+
+SMOKE = Budget(population=6, generations=2, recipe="fast", epochs=10, seeds=2)

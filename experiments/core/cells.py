@@ -1,0 +1,142 @@
+"""A cell is one run of `search`, `evaluate` or `data`. Its result is one small file."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from experiments.core.budgets import Budget
+from experiments.core.machine import Machine
+from smgjax.runs import files
+from smgjax.runs.results import Record
+from smgjax.verdict.records import Evaluation
+
+ROOT = Path(__file__).resolve().parents[2]
+RESULTS = ROOT / "experiments" / "results"
+
+SMOKE_DATA = "planted"
+_SMOKE_SHAPES = {"dimensions": 8, "batch_size": 256}
+
+_IGNORES = {
+    "search": (),
+    "evaluate": ("population", "generations"),
+    "data": [field.name for field in dataclasses.fields(Budget)],
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """A row of a table, or a point of a figure.
+
+    Attributes:
+        name: What `--rows` and the files call it.
+        settings: Its own, which win over the budget's.
+        matches: The search whose number of trainings it gets.
+        timed: Whether its time is reported. Then it borrows no training from another cell.
+    """
+
+    name: str
+    title: str
+    command: Literal["search", "evaluate", "data"]
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    matches: "Row | None" = None
+    timed: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """`group` names the folder of its result, and `seed` is that of the search."""
+
+    group: str
+    data: str
+    encoder: str
+    row: Row
+    budget: Budget
+    seed: int
+
+    @property
+    def name(self) -> str:
+        seed = f"search{self.seed}" * (self.row.command == "search")
+        parts = self.data, self.encoder, self.row.name, *self.budget.tag(), seed
+        return "-".join(filter(None, parts))
+
+    def path(self, results: Path) -> Path:
+        return results / "cells" / self.group / f"{self.name}.json"
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides the result, apart from the trainings of a row that `matches`."""
+        if self.row.command == "data":
+            return {}
+        return {
+            "encoder": self.encoder,
+            "seed": self.seed,
+            **({"verdict": False} if self.row.command == "search" else {}),
+            **(_SMOKE_SHAPES if self.data == SMOKE_DATA else {}),
+            **self.budget.settings(),
+            **self.row.settings,
+        }
+
+    def matched(self) -> "Cell | None":
+        return self.row.matches and dataclasses.replace(self, row=self.row.matches)
+
+
+def make_cell(group: str, data: str, encoder: str, row: Row, budget: Budget, seed: int) -> Cell:
+    """Leaves out what does not bear on the row, so that equal work is always the same cell."""
+    budget = budget.without([*_IGNORES[row.command], *row.settings])
+    return Cell(group, data, encoder, row, budget, seed if row.command == "search" else 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """What is kept of a search.
+
+    Attributes:
+        finalists: The best three, trained fully, best on validation first.
+        seconds: Of the search loop, without the final trainings.
+        borrowed: Trainings that came from other cells, and cost no time here.
+        counts: Candidates by status.
+    """
+
+    finalists: tuple[Evaluation, ...]
+    trained: int
+    seconds: float
+    borrowed: int
+    counts: dict[str, int]
+    surrogate: dict[str, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Result(Record):
+    """A finished cell.
+
+    Attributes:
+        settings: With `data`, the arguments that give it again.
+        seeds: Of the final trainings.
+        seconds: Wall time, which is less for any trainings that other cells had done.
+        best: What was evaluated, or a search's best finalist on validation.
+    """
+
+    data: str
+    encoder: str
+    row: str
+    budget: Budget
+    seed: int
+    seeds: tuple[int, ...]
+    settings: dict[str, Any]
+    sizes: dict[str, int]
+    fingerprint: str
+    machine: Machine
+    versions: dict[str, str]
+    seconds: float
+    best: Evaluation | None = None
+    search: Search | None = None
+
+
+def save(path: Path, content: Mapping[str, Any]) -> None:
+    with files.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_json(path, content)
+
+
+def read_group(results: Path, group: str) -> list[Result]:
+    return [Result.read(path) for path in sorted((results / "cells" / group).glob("*.json"))]
