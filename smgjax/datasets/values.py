@@ -89,6 +89,7 @@ def _number(column: str) -> str:
     with_comma = rf"regexp_full_match({column}, '-?\d+,(\d\d?|\d{{4,}})')"
     grouped = rf"regexp_full_match({column}, '\d\d?\d?([,.\pZ]\d\d\d){{2,}}')"
     value = rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
+        WHEN contains({column}, ':') OR contains({column}, '/') THEN NULL  -- Spares the patterns.
         WHEN {with_comma} THEN replace({column}, ',', '.')
         WHEN {grouped} THEN regexp_replace({column}, '\D', '', 'g') END AS DOUBLE))"""
     return f"if(isfinite({value}), {value}, NULL)"
@@ -96,12 +97,15 @@ def _number(column: str) -> str:
 
 def _day_and_month(scratch: Scratch, staged: Staged) -> tuple[tuple[str, ...], str]:
     """The formats for dates like 01/02/2024, going by those that can be read only one way."""
-    day_first, month_first, short_years, row, example = scratch.row(r"""
-        SELECT count_if(regexp_matches(time, '^(1[3-9]|[23]\d)')),
-            count_if(regexp_matches(time, '^\d+.(1[3-9]|[23]\d)')),
-            count_if(regexp_matches(time, '^\d+/\d+/\d\d?\b')), min(rowid), arg_min(time, rowid)
-        FROM raw WHERE fault IS NULL AND regexp_matches(time, '^\d\d?(/\d\d?/|-\d\d?-\d{4})')""")
-    if example is None:
+    day_first, month_first, short_years, row = scratch.row(r"""
+        WITH days AS MATERIALIZED (
+            SELECT left(time, 10) AS day, min(rowid) AS first
+            FROM raw WHERE fault IS NULL GROUP BY day)
+        SELECT count_if(regexp_matches(day, '^(1[3-9]|[23]\d)')),
+            count_if(regexp_matches(day, '^\d+.(1[3-9]|[23]\d)')),
+            count_if(regexp_matches(day, '^\d+/\d+/\d\d?\b')), min(first)
+        FROM days WHERE regexp_matches(day, '^\d\d?(/\d\d?/|-\d\d?-\d{4})')""")
+    if row is None:
         return (), "times as dates"
     if month_first and not day_first:
         return _MONTH_FIRST, "times as dates, month first"
@@ -111,6 +115,7 @@ def _day_and_month(scratch: Scratch, staged: Staged) -> tuple[tuple[str, ...], s
         doubt = "Some dates have the day first, and others the month"
     else:
         doubt = f"The day or the {'year' if day_first else 'month'} could be first"
+    (example,) = scratch.row(f"SELECT time FROM raw WHERE rowid = {row}")
     raise SmgjaxError(
         f"{staged.place(row)} of {staged.source} has the time {example!r}. {doubt}. Spell it out, "
         "as in --time_format=%d/%m/%y or --time_format='%m/%d/%Y %H:%M'."
