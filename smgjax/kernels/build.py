@@ -20,7 +20,7 @@ from smgjax.cache import cache_folder
 from smgjax.metrics.numerics import TINY
 from smgjax.metrics.operators import PRIMITIVES
 
-TARGET = "smgjax_kernel"
+_TARGET = "smgjax_kernel"
 _SOURCES = Path(__file__).parent / "csrc"
 
 
@@ -32,6 +32,12 @@ def unavailable() -> str | None:
     """Why the kernels cannot be used, or None once they are ready."""
     library = _library()
     return str(library) if isinstance(library, BuildError) else None
+
+
+def target() -> str:
+    """The name that JAX calls the kernels by, once they are loaded."""
+    _loaded()
+    return _TARGET
 
 
 def lanes() -> int:
@@ -58,7 +64,7 @@ def _library() -> ctypes.CDLL | BuildError:
         return error
     except OSError as error:
         return BuildError(f"the kernels could not be built or loaded ({error})")
-    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.smgjax_kernel), platform="cpu")
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(library.smgjax_kernel), platform="cpu")
     return library
 
 

@@ -1,7 +1,6 @@
-"""The kernels as JAX functions. `build.unavailable()` must have answered None."""
+"""The kernels as JAX functions. They need `build.unavailable()` to be None."""
 
 import enum
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from smgjax.kernels.build import TARGET
+from smgjax.kernels import build
 from smgjax.kernels.program import Program
 from smgjax.metrics.tracing import FormulaParams
 
@@ -125,8 +124,7 @@ def top_k(
 
 def _graph(graph: Adjacency, table: Array, users: int, layers: int) -> tuple[Any, ...]:
     chex.assert_shape(graph.scale, table.shape[:1])
-    columns = int(os.environ.get("COLS", 16))
-    return (*graph, np.array([users, layers, columns], np.int32))
+    return (*graph, np.array([users, layers], np.int32))
 
 
 def _floats(*shape: int) -> jax.ShapeDtypeStruct:
@@ -143,5 +141,7 @@ def _call(
         jnp.asarray(each, jnp.float32 if jnp.result_type(each).kind in "fV" else jnp.int32)
         for each in arguments
     ]
-    call = jax.ffi.ffi_call(TARGET, results, vmap_method="sequential", input_output_aliases=aliases)
+    call = jax.ffi.ffi_call(
+        build.target(), results, vmap_method="sequential", input_output_aliases=aliases
+    )
     return call(*typed, kernel=np.int64(kernel))

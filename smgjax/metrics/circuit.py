@@ -87,6 +87,9 @@ class Builder:
                 (under,) = self.gates[wires[0]].arguments
                 gate = self.gates[under]
                 return under if gate.operator is op.DOT and len(set(gate.arguments)) == 1 else None
+            case op.L1_NORM, _ if self.gates[wires[0]].operator in (op.ADD, op.SUB):
+                a, b = (gate := self.gates[wires[0]]).arguments
+                return self(op.L1_DISTANCE, a, b if gate.operator is op.SUB else self(op.NEG, b))
             case op.HADAMARD, _:
                 others = [wire for wire in wires if self.gates[wire].operator is not op.ONES]
                 return (others or wires)[0] if len(others) < 2 else None

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from smgjax.kernels import calls
 from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
+from smgjax.metrics.hoisting import hoist
 from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
 from smgjax.metrics.tracing import FormulaParams, initial_params
@@ -71,7 +72,7 @@ class FormulaScorer(Scorer):
 
     def encode(self, metric: Tree) -> Any:
         circuit = to_circuit(metric, expand=self.native)
-        return to_program(circuit) if self.native else self.machine.encode(circuit)[0]
+        return to_program(hoist(circuit)) if self.native else self.machine.encode(circuit)[0]
 
     def init(self, key: Array, dimensions: int) -> FormulaParams:
         return initial_params(dimensions)

@@ -42,11 +42,16 @@ def fit_group(
     group = schedule.start(trainer, data, [to_spec(trainer, job) for job in jobs], states)
     outcomes: dict[int, Outcome] = {}
     due = {index: _next_validation(job, epoch) for index, job in enumerate(jobs)}
+
+    def validate(index: int) -> Outcome:
+        model = schedule.model(group, index)
+        return _outcome(jobs[index], epoch, model, judge(jobs[index], model))
+
     while due:
         group, epoch = schedule.advance(group, min(due.values()) - epoch, stop), min(due.values())
-        for index in [index for index in due if due[index] == epoch]:
-            job, model = jobs[index], schedule.model(group, index)
-            latest = _outcome(job, epoch, model, judge(job, model))
+        ready = [index for index in due if due[index] == epoch]
+        for index, latest in zip(ready, schedule.each(validate, ready), strict=True):
+            job = jobs[index]
             outcomes[index] = best = _better(outcomes.get(index), latest)
             tired = job.stopping is not None and epoch - best.epochs >= job.stopping.patience
             if epoch < job.epochs and latest.status == "ok" and not tired:

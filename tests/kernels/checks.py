@@ -12,6 +12,7 @@ from smgjax.kernels import build, calls
 from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.factoring import factor
+from smgjax.metrics.hoisting import hoist
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams, trace
@@ -99,7 +100,7 @@ def _score(program, *inputs):
 
 
 def native_score(tree, inputs):
-    return on_any_threads(_score, to_program(to_circuit(tree, expand=True)), *inputs)
+    return on_any_threads(_score, to_program(hoist(to_circuit(tree, expand=True))), *inputs)
 
 
 def traced_score(tree, inputs):

@@ -11,6 +11,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import is_primitive, to_circuit
 from smgjax.metrics.factoring import factor, is_product, needs_pair_vectors
+from smgjax.metrics.hoisting import hoist
 from smgjax.metrics.language import PAPER, WIDE, Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
@@ -113,7 +114,7 @@ def test_every_circuit_has_the_trees_value():
         exact, tolerance = oracle.with_tolerance(tree, *arguments, rounding=1e-11, extra=EXTRA)
         expanded = to_circuit(tree, expand=True)
         assert is_primitive(expanded) == all(x.operator in op.TABLE for _, x in tree.walk())
-        for circuit in (to_circuit(tree, expand=False), expanded, factor(expanded)):
+        for circuit in (to_circuit(tree, expand=False), expanded, factor(expanded), hoist(expanded)):
             found = oracle.evaluate_circuit(circuit, *arguments, extra=EXTRA)
             oracle.assert_close(found, exact, tolerance + 1e-7, to_text(tree))
 

@@ -11,6 +11,9 @@ namespace {
 
 std::atomic<int> spare_threads{0};
 
+// Narrower strips read the edges more often, and wider ones fall out of the cache.
+constexpr int64_t kGraphStrip = 32;
+
 struct Call {
   ffi::RemainingArgs arguments;
   ffi::RemainingRets results;
@@ -36,7 +39,7 @@ void with_strip(int64_t columns, int64_t width, Run run) {
   run(std::integral_constant<int, 1>(), std::false_type());
 }
 
-// Arguments 0 to 3: starts, neighbours, scale, and (users, layers, columns in a strip).
+// Arguments 0 to 3: starts, neighbours, scale, and (users, layers).
 Graph graph_of(const Call& call) {
   return {call.ints(0), call.ints(1), call.floats(2), call.ints(3)[0], call.size(2), call.ints(3)[1]};
 }
@@ -58,7 +61,7 @@ void gather(const Call& call) {
   const Graph graph = graph_of(call);
   const Batch batch = batch_of(call, call.out(0), call.out(1));
   if (!graph.layers) return gather_plain(call.floats(6), batch);
-  with_strip(call.ints(3)[2], batch.width, [&](auto wide, auto whole) {
+  with_strip(kGraphStrip, batch.width, [&](auto wide, auto whole) {
     gather_propagated<wide(), whole()>(call.crew, graph, call.floats(6), batch);
   });
 }
@@ -69,7 +72,7 @@ void descend(const Call& call) {
   const Batch batch = batch_of(call, call.floats(9), call.floats(10));
   const Adam adam(call.out(0), call.out(1), call.out(2), *call.floats(11), *call.floats(12),
                   *call.ints(13));
-  with_strip(graph.layers ? call.ints(3)[2] : batch.width, batch.width, [&](auto wide, auto whole) {
+  with_strip(graph.layers ? kGraphStrip : batch.width, batch.width, [&](auto wide, auto whole) {
     if (graph.layers) descend_propagated<wide(), whole()>(call.crew, graph, adam, batch);
     else descend_plain<wide(), whole()>(call.crew, adam, graph.rows, batch);
   });
