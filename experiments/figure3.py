@@ -82,7 +82,7 @@ def draw(sheet: Sheet) -> "Figure":
 def _curves(
     axes: Any, sweep: Sweep, rows: dict[Row, Finding | None], colours: dict[str, str]
 ) -> None:
-    """A line joins only points of one budget. Small dots are single searches."""
+    """A line joins only points of one budget."""
     curves = collections.defaultdict(list)
     for value in sweep.values:
         if (found := rows[sweep.row(value)]) is None or (test := found.test(NDCG)) is None:
@@ -90,15 +90,21 @@ def _curves(
             where = axes.get_xaxis_transform()
             axes.text(value, 0.03, "diverged" if found else NOT_RUN, transform=where, **words)
             continue
-        label = f"Mean ± deviation ({found.budget.label()})"
-        colour = colours.setdefault(label, plots.COLOURS[len(colours) % len(plots.COLOURS)])
-        curves[label].append((value, test.value, test.spread or 0))
-        for each in found.results:
-            single = Finding([each]).test(NDCG)
-            axes.plot(value, single and single.value, ".", color=colour, alpha=0.4)
-    for label, points in curves.items():
-        style = {"marker": "o", "ms": 5, "capsize": 3, "elinewidth": 1}
-        axes.errorbar(*zip(*points, strict=True), color=colours[label], label=label, **style)
+        budget, several = found.budget.label(), len(found.results) > 1
+        # The population's sweep has a label of its own, but is the same budget.
+        colour = colours.setdefault(
+            found.budget.without(["population"]).label(),
+            plots.COLOURS[len(colours) % len(plots.COLOURS)],
+        )
+        curves[budget, colour].append((value, test.value))
+        axes.errorbar(
+            *(value, test.value, test.spread),
+            label=f"{found.seeds()} ({budget})",
+            **{"color": colour, "markerfacecolor": colour if several else "white"},
+            **{"fmt": "o", "markersize": 5, "capsize": 3, "elinewidth": 1},
+        )
+    for (_, colour), points in curves.items():
+        axes.plot(*zip(*points, strict=True), color=colour, linewidth=1.2, zorder=1)
 
 
 EXPERIMENT = Experiment(
@@ -108,8 +114,8 @@ EXPERIMENT = Experiment(
     tabulate=tabulate,
     notes=(
         SPREAD,
-        "Small dots are single searches. The paper's figure is that of its Table 2, at its own",
-        "budget.",
+        "A hollow point rests on one search. The paper's figure is that of its Table 2, at its",
+        "own budget.",
     ),
     draw=draw,
 )

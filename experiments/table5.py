@@ -71,9 +71,9 @@ EXPERIMENT = Experiment(
     tabulate=tabulate,
     notes=(
         SPREAD,
-        "Seconds are those of the search loop, with the surrogate's training set and without",
-        "compilation or the final trainings. A speed-up is the seconds of vanilla evolution, with",
-        "the same budget, seed and machine, over the row's.",
+        "Seconds are those of the search loop, with the surrogate's training set and",
+        "cross-validation, and without compilation or the final trainings. A speed-up is the",
+        "seconds of vanilla evolution, with the same budget, seed and machine, over the row's.",
     ),
 )
 
