@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from smgjax.commands.data import data
     from smgjax.commands.evaluate import evaluate
+    from smgjax.commands.explain import explain
+    from smgjax.commands.export import export
+    from smgjax.commands.fit import fit
+    from smgjax.commands.recommend import recommend
     from smgjax.commands.search import search
     from smgjax.datasets.summary import DataSummary
     from smgjax.errors import SmgjaxError
@@ -16,18 +20,27 @@ if TYPE_CHECKING:
     from smgjax.models.encoder import Encoder
     from smgjax.models.losses import Loss
     from smgjax.runs.results import EvaluateResult, SearchResult
+    from smgjax.serving.results import Explanation, ExportResult, FitResult, RecommendResult
 
 __all__ = [
     "DataSummary",
     "Encoder",
     "EvaluateResult",
+    "Explanation",
+    "ExportResult",
+    "FitResult",
     "Kind",
     "Loss",
     "Operator",
+    "RecommendResult",
     "SearchResult",
     "SmgjaxError",
     "data",
     "evaluate",
+    "explain",
+    "export",
+    "fit",
+    "recommend",
     "search",
 ]
 
@@ -35,9 +48,13 @@ _HOMES = {
     "DataSummary": "datasets.summary",
     "Encoder": "models.encoder",
     "EvaluateResult": "runs.results",
+    "Explanation": "serving.results",
+    "ExportResult": "serving.results",
+    "FitResult": "serving.results",
     "Kind": "metrics.tree",
     "Loss": "models.losses",
     "Operator": "metrics.tree",
+    "RecommendResult": "serving.results",
     "SearchResult": "runs.results",
     "SmgjaxError": "errors",
 }

@@ -4,6 +4,13 @@ import dataclasses
 
 from smgjax.datasets.config import DataConfig
 from smgjax.searching.config import SearchConfig
+from smgjax.serving.config import (
+    ExplainConfig,
+    ExportConfig,
+    FitConfig,
+    OpenConfig,
+    RecommendConfig,
+)
 from smgjax.settings import setting
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.verdict.config import EvaluateConfig
@@ -50,5 +57,25 @@ COMMANDS = {
     ),
     "data": Command(
         "Say how a data set is read and split.", {"Data": (Source, Printing, DataConfig)}
+    ),
+    "explain": Command(
+        "Simplify a formula, and say whether a vector index can serve it.",
+        {"Explaining": (ExplainConfig, Printing)},
+        "FORMULA",
+    ),
+    "fit": Command(
+        "Train a run's choice, or one formula, on every row, ready to be served.",
+        {"Fitting": (FitConfig, Printing), **_TRAINS},
+        "[RUN]",
+    ),
+    "recommend": Command(
+        "Give users their top items, in the original ids.",
+        {"Recommending": (RecommendConfig, OpenConfig, Printing)},
+        "RUN",
+    ),
+    "export": Command(
+        "Write a model for NumPy, torch, FAISS or pgvector, and check it.",
+        {"Exporting": (ExportConfig, OpenConfig, Printing)},
+        "RUN",
     ),
 }

@@ -27,7 +27,7 @@ def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False
         )
     if config.test_share is not None and (log.parts is not None or config.split == "last"):
         raise SmgjaxError("--test_share applies to --split=random and --split=time only.")
-    log = filtered(log, config)
+    read, log = log, filtered(log, config)
     parts, how = split(log, config)
     train, validation, test = (_matrix(log, parts == part) for part in (TRAIN, VALIDATION, TEST))
     merged = len(log) - train.nnz - validation.nnz - test.nnz
@@ -48,7 +48,18 @@ def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False
         dropped=dropped,
         split=how,
     )
+    if config.min_rating is not None or config.k_core > 1:
+        dataset = _with_filtered(dataset, read)
     return dataclasses.replace(dataset, notices=(*log.notices, *_notices(dataset)))
+
+
+def _with_filtered(dataset: Dataset, read: Log) -> Dataset:
+    """Serving tells a filtered-out user from an unknown one, and offers no one what they have."""
+    user_kept = np.isin(read.user_ids, dataset.user_ids)
+    item_kept = np.isin(read.item_ids, dataset.item_ids)
+    pairs = _matrix(read, item_kept[read.items])[np.argsort(~user_kept, kind="stable")]
+    gone = tuple(read.user_ids[~user_kept].tolist())
+    return dataclasses.replace(dataset, filtered_ids=gone, unfiltered=pairs[:, item_kept])
 
 
 def _matrix(log: Log, rows: NDArray[np.bool_]) -> csr_array:

@@ -24,6 +24,9 @@ class Dataset:
         rows: Rows in the source, dropped ones included.
         dropped: Rows left out, by reason.
         split: A phrase that says how the parts were chosen.
+        filtered_ids: The users whom a filter left with no row.
+        unfiltered: With a filter, every pair of the source whose item was kept. Its rows are those
+            of `user_ids` and then those of `filtered_ids`.
     """
 
     name: str
@@ -39,6 +42,8 @@ class Dataset:
     rows: int | None = None
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     split: str = "as given"
+    filtered_ids: tuple[str, ...] = ()
+    unfiltered: csr_array | None = None
 
     def development(self) -> Holdout:
         """What a search may see: learn from the training pairs, be scored on validation."""

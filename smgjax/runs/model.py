@@ -25,7 +25,10 @@ class SavedModel:
     Attributes:
         metric: The formula's text. `model.scorer_params` is what it learned.
         features: Items × scalar leaves, as the formula was trained with.
-        seen: Users × items: every pair in the data, the test pairs included.
+        user_ids: The users of the model's rows, and then those whom a filter left out.
+        trained: For each of `user_ids`, whether training had a pair of theirs.
+        seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
+        popular: The items, from the most users to the fewest.
         repeats: Whether a seen item may be recommended.
     """
 
@@ -34,14 +37,26 @@ class SavedModel:
     features: NDArray[np.float32]
     user_ids: NDArray[np.str_]
     item_ids: NDArray[np.str_]
+    trained: NDArray[np.bool_]
     seen: csr_array
+    popular: NDArray[np.int32]
     repeats: bool
 
 
 def to_saved(metric: str, model: Model, dataset: Dataset, trained_on: csr_array) -> SavedModel:
-    ids = dataset.user_ids, dataset.item_ids
-    features = item_features(trained_on)
-    return SavedModel(metric, model, features, *ids, dataset.all_pairs(), dataset.repeats)
+    pairs = dataset.all_pairs()
+    counts = np.bincount(pairs.indices, minlength=pairs.shape[1])
+    return SavedModel(
+        metric,
+        model,
+        item_features(trained_on),
+        user_ids=_texts([*dataset.user_ids.tolist(), *dataset.filtered_ids]),
+        item_ids=dataset.item_ids,
+        trained=np.pad(np.diff(trained_on.indptr) > 0, (0, len(dataset.filtered_ids))),
+        seen=pairs if dataset.unfiltered is None else dataset.unfiltered,
+        popular=np.argsort(-counts, kind="stable").astype(np.int32),
+        repeats=dataset.repeats,
+    )
 
 
 def write_model(run: Path, saved: SavedModel) -> None:
@@ -56,6 +71,7 @@ def write_model(run: Path, saved: SavedModel) -> None:
         "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
         **{"users": users, "items": items, "features": saved.features},
         **{"offsets": offsets, "weights": weights},
+        **{"trained": saved.trained, "popular": saved.popular},
         **{"seen_starts": saved.seen.indptr, "seen_items": saved.seen.indices},
     }
     files.write_arrays(run / MODEL, arrays)
@@ -74,11 +90,14 @@ def read_model(run: Path) -> SavedModel:
             arrays["seen_items"],
             arrays["seen_starts"],
         )
-        user_ids, item_ids = (
-            np.array(texts[name], np.dtypes.StringDType()) for name in ("user_ids", "item_ids")
-        )
+        user_ids, item_ids = _texts(texts["user_ids"]), _texts(texts["item_ids"])
         seen = csr_array(pairs, shape=(len(user_ids), len(item_ids)))
         model = Model(arrays["users"], arrays["items"], params)
         return SavedModel(
-            texts["metric"], model, arrays["features"], user_ids, item_ids, seen, texts["repeats"]
+            *(texts["metric"], model, arrays["features"], user_ids, item_ids),
+            *(arrays["trained"], seen, arrays["popular"], texts["repeats"]),
         )
+
+
+def _texts(ids: list[str]) -> NDArray[np.str_]:
+    return np.array(ids, np.dtypes.StringDType())

@@ -1,0 +1,57 @@
+"""`smgjax recommend`."""
+
+import collections
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from smgjax.commands.progress import Progress
+from smgjax.commands.workbench import start_jax
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.printing import to_text
+from smgjax.runs import files
+from smgjax.serving.config import OpenConfig, RecommendConfig
+from smgjax.serving.recommending import recommendations, requested
+from smgjax.serving.results import Recommendation, RecommendResult
+from smgjax.serving.served import open_model, to_path
+from smgjax.serving.tables import writer_for
+from smgjax.settings import distribute
+from smgjax.training.config import ComputeConfig
+
+MOST_HELD = 2_000_000
+"""The most items that a result holds. Any number can go to a file."""
+
+
+def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
+    """Each user's best unseen items, in the original ids.
+
+    Args:
+        run: The folder of a `fit` or of a search.
+        **settings: The flags of `smgjax recommend`. `users` may also be a list of ids, which are
+            then taken exactly as they are.
+    """
+    config, opening = distribute(settings, RecommendConfig, OpenConfig)
+    path = None if config.out is None else to_path(config.out, "--out")
+    write = path and writer_for(path)
+    start_jax(ComputeConfig())
+    served = open_model(run, opening)
+    users = requested(config.users, served.saved.user_ids.tolist())
+    noted, counts = Progress(False, list(served.notices)), collections.Counter[str]()
+
+    def counted() -> Iterator[Recommendation]:
+        for each in recommendations(served, users, config.k, noted.notice):
+            counts[each.status] += 1
+            yield each
+
+    if path and write:
+        with files.writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write(path, counted(), noted.notice)
+    elif (size := len(users) * min(config.k, len(served.saved.item_ids))) > MOST_HELD:
+        raise SmgjaxError(
+            f"{size:,} recommendations are too many to show. Name some --users, or write them to "
+            "a file with --out=FILE.csv or --out=FILE.parquet."
+        )
+    found = () if path else tuple(counted())
+    metric, notices = to_text(served.trained_tree), tuple(noted.notices)
+    return RecommendResult(found, dict(counts), metric, served.route, notices, config.out)

@@ -1,0 +1,1 @@
+"""What is done with a trained formula: recommending, and exporting it to other systems."""

@@ -1,0 +1,69 @@
+"""The exports that Python reads: arrays, ids, the formula's module and a recommender."""
+
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smgjax.errors import SmgjaxError
+from smgjax.runs import files
+from smgjax.serving import source
+from smgjax.serving.destination import write_manifest
+from smgjax.serving.retrieval import Retrieval, Sample, agreement, finite, item_vectors
+from smgjax.serving.served import Served
+from smgjax.serving.spelling import template
+
+
+def require(to: str) -> None:
+    if to in ("torch", "faiss") and importlib.util.find_spec(to) is None:
+        raise SmgjaxError(f"--to={to} needs the {to} package: pip install 'smgjax[{to}]'.")
+
+
+def write_bundle(
+    place: Path, served: Served, retrieval: Retrieval, sample: Sample, about: dict[str, Any]
+) -> float:
+    """Writes the files, and gives the agreement of the recommender that they make."""
+    saved, tree = served.saved, served.trained_tree
+    weights = saved.model.scorer_params.weights
+    if about["to"] == "torch":
+        module, text = "similarity.py", source.torch_source(tree, weights)
+    else:
+        module, text = "scoring.py", source.numpy_source(tree, weights, retrieval.separation)
+    (place / module).write_text(text, "utf-8")
+    (place / "recommender.py").write_text(template("recommender.py"), "utf-8")
+    ids = {"users": saved.user_ids.tolist(), "items": saved.item_ids.tolist()}
+    (place / "ids.json").write_text(json.dumps({"format": files.FORMAT, **ids}))
+    arrays = {
+        **{"users": saved.model.users, "items": saved.model.items},
+        **{"popularity": saved.features[:, 0], "popular": saved.popular, "trained": saved.trained},
+        **{"seen_starts": served.hidden.indptr, "seen_items": served.hidden.indices},
+    }
+    files.write_arrays(place / "embeddings.npz", arrays)
+    if about["to"] == "faiss":
+        _write_index(place / "items.faiss", finite(item_vectors(served, retrieval.separation)))
+    exported = _imported(place / "recommender.py")
+    data = sorted(each for each in place.iterdir() if each.suffix in (".json", ".npz", ".faiss"))
+    checksums = {each.name: exported.checksum(each) for each in data}
+    write_manifest(place, about | {"module": module, "checksums": checksums})
+    recommender = exported.Recommender()
+    with np.errstate(all="ignore"):
+        found = [recommender.top(user, about["k"]) for user in sample.users]
+    return agreement(served, sample, found)
+
+
+def _write_index(path: Path, vectors: Any) -> None:
+    import faiss
+
+    index = faiss.IndexFlatIP(vectors.shape[1])
+    index.add(vectors)
+    faiss.serialize_index(index).tofile(path)
+
+
+def _imported(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location("exported_recommender", path)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

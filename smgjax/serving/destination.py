@@ -1,0 +1,49 @@
+"""An export's folder. Its files are written and checked aside, and only then put in place."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from smgjax.errors import SmgjaxError
+from smgjax.runs import files
+
+MANIFEST = "export.json"
+
+
+def write_manifest(place: Path, content: Mapping[str, Any]) -> None:
+    """Adds to what the manifest says."""
+    earlier = files.read_json(place / MANIFEST) if (place / MANIFEST).exists() else {}
+    files.write_json(place / MANIFEST, earlier | dict(content))
+
+
+def file_names(place: Path) -> tuple[str, ...]:
+    return tuple(sorted(each.name for each in place.iterdir() if each.is_file()))
+
+
+@contextlib.contextmanager
+def staging(out: Path, to: str) -> Iterator[Path]:
+    """An empty folder, whose files then replace those of an earlier export of the same kind."""
+    with files.writing(out):
+        renews = (out / MANIFEST).exists()
+        if renews and (earlier := files.read_json(out / MANIFEST).get("to")) != to:
+            raise _occupied(out, f"an export to {earlier}")
+        is_new = not out.exists()
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as name:
+                yield (place := Path(name))
+                # The manifest goes first, so that a folder left half renewed can be renewed again.
+                names = sorted(file_names(place), key=lambda each: each != MANIFEST)
+                if not renews and (taken := [each for each in names if (out / each).exists()]):
+                    raise _occupied(out, f"a {taken[0]} that is not an export's")
+                for each in names:
+                    (place / each).replace(out / each)
+        finally:
+            if is_new and not any(out.iterdir()):
+                out.rmdir()
+
+
+def _occupied(out: Path, what: str) -> SmgjaxError:
+    return SmgjaxError(f"{out} holds {what}. Nothing was changed. Choose another --out.")

@@ -1,0 +1,77 @@
+"""What a `fit` takes over from an earlier run."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from smgjax.datasets.config import DataConfig
+from smgjax.errors import SmgjaxError
+from smgjax.runs import files, folder
+from smgjax.runs.folder import RunConfig
+from smgjax.runs.results import SearchResult
+from smgjax.serving.served import to_path
+from smgjax.training.config import TrainingConfig
+
+# Epochs that were chosen under one value of these say nothing about another.
+_PACE = ("metric", "encoder", "dimensions", "layers", "loss", "recipe", "batch_size", "rate", "l2")
+_NOT_TAKEN = ("operators", "seeds")
+
+
+def is_run(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or source == "":
+        return False
+    return os.path.isfile(to_path(source, "RUN") / folder.CONFIG)  # noqa: PTH113  Never raises.
+
+
+def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The run's settings under the given ones, and how it recorded the user's operators."""
+    made = folder.read_config(run)
+    if made.command not in ("search", "fit"):
+        raise SmgjaxError(f"{run} is a run of `smgjax {made.command}`, which chooses no formula.")
+    with files.reading(run / folder.CONFIG):
+        names = [each.name for each in dataclasses.fields(TrainingConfig)]
+        taken = {name: made.settings[name] for name in names if name not in _NOT_TAKEN}
+        taken |= {each.name: made.reading[each.name] for each in dataclasses.fields(DataConfig)}
+        own = [name for name in ("encoder", "loss") if "#" in (taken[name] or "")]
+        if made.command == "search":
+            taken |= _choice(run, given.get("metric"))
+        else:
+            taken |= {name: made.settings[name] for name in ("metric", "fixed_epochs")}
+        recorded = list(made.settings["operators"])
+    for name in own:
+        if name not in given:
+            raise SmgjaxError(
+                f"{run} was trained with your own {name}, {made.settings[name].partition('#')[0]}. "
+                f"Give it with --{name}=FILE.py:NAME."
+            )
+    if any(name in given and name not in own and given[name] != taken.get(name) for name in _PACE):
+        taken["fixed_epochs"] = None
+    elif taken.get("fixed_epochs") and "epochs" in given:
+        taken["fixed_epochs"] = min(taken["fixed_epochs"], given["epochs"])
+    if "data" not in given:
+        taken["data"] = _source(run, made)
+    return taken | dict(given), recorded
+
+
+def _choice(run: Path, metric: str | None) -> dict[str, Any]:
+    """The choice and its tuned settings, or those of `metric` if the search tuned it too."""
+    if not (run / folder.RESULT).exists():
+        raise SmgjaxError(f"{run} has not finished. Run its command again to finish it.")
+    result = SearchResult.read(run / folder.RESULT)
+    choice = result.verdict.choice if result.verdict else result.winner
+    options = [choice, *(result.contenders if result.verdict else result.finalists)]
+    chosen = next((each for each in options if metric in (None, each.metric)), None)
+    if chosen is None:
+        return {}
+    tuned = {name: chosen.settings[name] for name in ("loss", "rate", "l2")}
+    # A verdict trains under the fast recipe, whatever the search itself used.
+    recipe = {"recipe": "fast"} if result.verdict else {}
+    return {"metric": chosen.metric, "fixed_epochs": chosen.settings["epochs"], **tuned, **recipe}
+
+
+def _source(run: Path, made: RunConfig) -> str:
+    if made.source in ("frame", "matrix"):
+        raise SmgjaxError(f"{run} read a {made.source} in Python. Give today's rows as --data.")
+    return made.source

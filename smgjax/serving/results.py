@@ -1,0 +1,202 @@
+"""What `fit`, `recommend`, `explain` and `export` return."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+from tabulate import tabulate
+
+from smgjax.runs.results import Record
+from smgjax.training.resources import Route
+
+Serving = Literal["index", "rerank"]
+Status = Literal["known", "filtered_out", "unknown"]
+
+
+@dataclasses.dataclass(frozen=True)
+class FitResult(Record):
+    """A formula trained on every row.
+
+    Attributes:
+        learned: The formula with its `learned` constants at their trained values.
+        settings: The loss, rate, l2 and epochs.
+        validation: The measures that the epochs were chosen by, unless they were known.
+        replaced: Whether the folder held an earlier model.
+    """
+
+    metric: str
+    learned: str
+    settings: dict[str, str | int | float]
+    validation: dict[str, float] | None
+    data: str
+    synthetic: bool
+    users: int
+    items: int
+    pairs: int
+    seconds: float
+    route: Route
+    replaced: bool
+    notices: tuple[str, ...]
+    out: str
+
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        settings = ", ".join(f"{name} {value}" for name, value in self.settings.items())
+        lines = [
+            f"Trained {self.learned} on all {self.pairs:,} pairs of {self.data}"
+            f"{' (synthetic)' * self.synthetic} in {self.seconds:,.0f} s: {settings}."
+        ]
+        if self.validation:
+            measures = ", ".join(f"{name} {value:.4f}" for name, value in self.validation.items())
+            lines.append(f"The epochs were chosen on validation, which gave {measures}.")
+        verb = "has replaced the one" if self.replaced else "is"
+        return "\n".join([*lines, f"The model {verb} in {self.out}."])
+
+
+@dataclasses.dataclass(frozen=True)
+class Recommendation:
+    """A user's items, the best first.
+
+    Attributes:
+        status: `filtered_out` is a user of the source on whom nothing was trained.
+        source: Only a `known` user's items come from the model, and only they have `scores`.
+    """
+
+    user: str
+    status: Status
+    source: Literal["model", "popular"]
+    items: tuple[str, ...]
+    scores: tuple[float, ...] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class RecommendResult(Record):
+    """`recommendations` is empty if they went to the file `out`. `users` counts them by status."""
+
+    recommendations: tuple[Recommendation, ...]
+    users: dict[str, int]
+    metric: str
+    route: Route
+    notices: tuple[str, ...]
+    out: str | None
+
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        if self.out is not None:
+            counts = ", ".join(f"{count:,} {status}" for status, count in self.users.items())
+            return _noted([f"Wrote {self.out}. Users: {counts}."], self.notices)
+        rows = [
+            (_shown(each.user), each.status, each.source, ", ".join(map(_shown, each.items)))
+            for each in self.recommendations
+        ]
+        table = tabulate(rows, ("user", "status", "source", "items"), disable_numparse=bool(rows))
+        return _noted([table], self.notices)
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation(Record):
+    """A formula, and how it can be served.
+
+    Attributes:
+        simplified: A formula with the same scores. `latex` is this one's.
+        ranks_as: A formula with the same order for each user.
+        query: For `index`, the parts of the query's vector. `item` has those of the item's.
+        width: The length of those vectors, when `u` and `v` have `dimensions`.
+        reason: For `rerank`, what stands in the way of an index.
+    """
+
+    metric: str
+    simplified: str
+    latex: str
+    ranks_as: str
+    serving: Serving
+    dimensions: int
+    query: tuple[str, ...] = ()
+    item: tuple[str, ...] = ()
+    width: int | None = None
+    reason: str | None = None
+    notices: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        facts = [("Simplified", self.simplified), ("LaTeX", self.latex)]
+        facts += [("Ranks as", self.ranks_as)] * (self.ranks_as != self.simplified)
+        if self.serving == "index":
+            facts += [
+                ("Serving", "index: it ranks as the inner product of these two vectors"),
+                ("Query", f"[{', '.join(self.query)}]"),
+                ("Item", f"[{', '.join(self.item)}]"),
+                ("Width", f"{self.width:,}, for u and v of {self.dimensions:,}"),
+            ]
+        else:
+            facts += [
+                ("Serving", "rerank: retrieve by an inner product, then order by the formula"),
+                ("Why", f"It does not separate: {self.reason}."),
+                ("Recall", "`smgjax export` measures it for a trained model."),
+            ]
+        return _noted([f"{label:<12}{text}" for label, text in facts], self.notices)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recall:
+    """The share of the model's top K that reranking so many retrieved items gives."""
+
+    depth: int
+    recall: float
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportResult(Record):
+    """An export, and its check on `checked` users.
+
+    Attributes:
+        agreement: The share of the model's top K that the export gives. A tie counts.
+        retrieval: The formula that the exported `query` and `item` vectors rank as.
+        depth: For `rerank`, how many items an index is asked for.
+    """
+
+    to: str
+    metric: str
+    serving: Serving
+    retrieval: str
+    width: int
+    k: int
+    checked: int
+    agreement: float
+    depth: int | None
+    recalls: tuple[Recall, ...]
+    files: tuple[str, ...]
+    notices: tuple[str, ...]
+    out: str
+
+    def describe(self) -> str:
+        """The result as text for a terminal."""
+        lines = [f"Exported {self.metric} to {self.out}: {', '.join(self.files)}."]
+        if self.serving == "index":
+            lines.append(f"Serving: index, with vectors of {self.width:,} numbers.")
+        else:
+            recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
+            lines += [
+                f"Serving: rerank, since the formula does not separate. An index retrieves "
+                f"{self.depth:,} items by {self.retrieval}, with vectors of {self.width} numbers.",
+                f"Recall of retrieve-then-rerank, by depth: {recalls}.",
+            ]
+        how = {
+            "faiss": "through the index",
+            "pgvector": "by an exact search of its vectors. load.sql measures it on the server",
+        }.get(self.to, "scoring every item")
+        lines.append(
+            f"Agreement with the model's top {self.k}: {self.agreement:.2%}, over "
+            f"{self.checked:,} users, {how}."
+        )
+        return _noted(lines, self.notices)
+
+
+def _noted(lines: Sequence[str], notices: Sequence[str]) -> str:
+    return "\n".join([*lines, *(f"Notice: {each}" for each in notices)])
+
+
+def _shown(text: str) -> str:
+    """An id that a terminal would obey, or that would run into the next, is quoted."""
+    plain = text.isprintable() and text == text.strip() and "," not in text
+    return text if plain and text else repr(text)

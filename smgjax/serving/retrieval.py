@@ -1,0 +1,186 @@
+"""The vectors that an index holds, and how much of the model's top K they find."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.separation import Separation, separate
+from smgjax.metrics.simplifying import frozen
+from smgjax.metrics.tree import Depends, Tree
+from smgjax.serving.config import ExportConfig
+from smgjax.serving.results import Recall
+from smgjax.serving.served import Served
+
+ENOUGH = 0.99
+"""The recall that a depth is chosen for."""
+
+_DEPTHS = (1, 2, 5, 10, 20, 50)
+_SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**24, 1024
+# Training may as well put a user's items opposite the user as beside them.
+_PLAIN = (
+    *("dot(u, v)", "cos(u, v)", "-l2_distance(u, v)"),
+    *("-dot(u, v)", "-cos(u, v)", "-l2_norm(add(u, v))"),
+)
+_SQUARED = {op.L1_DISTANCE: op.L2_DISTANCE, op.L1_NORM: op.L2_NORM}
+
+Floats = NDArray[np.float32]
+Places = NDArray[np.integer]
+
+
+class Sample(NamedTuple):
+    """Some users, and the model's top K for them."""
+
+    users: Places
+    top: Places
+
+
+@dataclasses.dataclass(frozen=True)
+class Retrieval:
+    """The inner product of `separation` ranks as `formula`.
+
+    Attributes:
+        depth: None if that is the model's own formula, which then needs no reranking.
+    """
+
+    formula: Tree
+    separation: Separation
+    depth: int | None = None
+    recalls: tuple[Recall, ...] = ()
+
+
+def draw_sample(served: Served, config: ExportConfig, *, rest: bool = False) -> Sample:
+    """With `rest`, other users, as far as there are enough."""
+    users = np.random.default_rng(0).permutation(np.flatnonzero(served.saved.trained))
+    users = (users[::-1] if rest else users)[: config.sample]
+    return Sample(users, served.top(users, config.k).items)
+
+
+def choose_retrieval(served: Served, config: ExportConfig, sample: Sample) -> Retrieval:
+    """A stand-in for a formula that does not separate is chosen apart from `sample`."""
+    tree = frozen(served.trained_tree)
+    if isinstance(own := separate(tree), Separation):
+        return Retrieval(tree, own)
+    wanted = {*(config.k * each for each in _DEPTHS), max(config.depth or 0, config.k)}
+    depths = sorted({min(each, len(served.saved.item_ids)) for each in wanted})
+    others, options = draw_sample(served, config, rest=True), []
+    for formula in dict.fromkeys([*map(parse, _PLAIN), *(_eased(tree, each) for each in (1, 2))]):
+        if isinstance(found := separate(formula), Separation):
+            options.append(Retrieval(formula, found))
+    best = max(options, key=lambda each: sum(recalls(served, each.separation, others, depths)))
+    measured = tuple(map(Recall, depths, recalls(served, best.separation, sample, depths)))
+    least = next((each.depth for each in measured if each.recall >= ENOUGH), depths[-1])
+    return dataclasses.replace(best, depth=config.depth or least, recalls=measured)
+
+
+def _eased(tree: Tree, power: int) -> Tree:
+    """The formula with L2 lengths, to that power, wherever a length reads both sides."""
+    if tree.depends & Depends.PAIR != Depends.PAIR:
+        return tree
+    children = tuple(_eased(child, power) for child in tree.children)
+    if power == 2 and tree.operator in (op.TANH, op.SOFTPLUS, op.SYMLOG, op.SQRT):
+        return children[0]
+    eased = Tree(_SQUARED.get(tree.operator, tree.operator), children, tree.constant)
+    return op.SQUARE(eased) if power == 2 and eased.operator in _SQUARED.values() else eased
+
+
+def query_vectors(served: Served, separation: Separation, users: Places) -> Floats:
+    rows = np.asarray(served.saved.model.users)[users]
+    return _mapped(
+        served, separation.query, rows, rows, served.saved.features[np.zeros_like(users)]
+    )
+
+
+def item_vectors(served: Served, separation: Separation) -> Floats:
+    rows = np.asarray(served.saved.model.items)
+    return _mapped(served, separation.item, rows, rows, served.saved.features)
+
+
+def finite(vectors: Floats) -> Floats:
+    if not np.isfinite(vectors).all():
+        raise SmgjaxError(
+            "The formula's transformed vectors overflow, so no index can hold them. "
+            "--to=numpy scores with the formula itself."
+        )
+    return vectors
+
+
+def recalls(
+    served: Served, separation: Separation, sample: Sample, depths: Sequence[int]
+) -> list[float]:
+    """The agreement of an exact search for so many unseen items, followed by reranking."""
+    found = list(_nearest(served, separation, sample.users, max(depths)))
+    good = _as_good(served, sample, found)
+    return [_share(sample, [each[:depth] for each in good]) for depth in depths]
+
+
+def agreement(served: Served, sample: Sample, found: Sequence[Places]) -> float:
+    """The share of the model's top K that is among each user's `found` items."""
+    return _share(sample, _as_good(served, sample, [np.unique(each) for each in found]))
+
+
+def _nearest(served: Served, separation: Separation, users: Places, depth: int) -> Iterator[Places]:
+    queries, items = query_vectors(served, separation, users), item_vectors(served, separation)
+    step = max(1, _SCORES_AT_ONCE // len(items))
+    for first in range(0, len(users), step):
+        with np.errstate(all="ignore"):
+            block = queries[first : first + step] @ items.T
+        for user, scores in zip(users[first:], block, strict=False):
+            scores[served.hidden_from(user)] = -np.inf
+            best = np.argpartition(-scores, min(depth, len(items)) - 1)[:depth]
+            best = best[np.argsort(-scores[best], kind="stable")]
+            yield best[scores[best] > -np.inf]
+
+
+def _as_good(served: Served, sample: Sample, found: Sequence[Places]) -> list[NDArray[np.bool_]]:
+    """Which items are in the model's top K, or are unseen and score no lower than its last."""
+    users, items = map(np.asarray, served.saved.model[:2])
+    formula, flags = (frozen(served.trained_tree),), []
+    for user, top, own in zip(*sample, found, strict=True):
+        top = top[top >= 0]
+        both = np.concatenate([own, top]).astype(int)
+        pairs = users[np.full(len(both), user)], items[both], served.saved.features[both]
+        scores, theirs = np.split(_mapped(served, formula, *pairs)[:, 0], [len(own)])
+        tied = (scores >= theirs.min(initial=np.inf)) & ~np.isin(own, served.hidden_from(user))
+        flags.append(np.isin(own, top) | tied)
+    return flags
+
+
+def _share(sample: Sample, good: Sequence[NDArray[np.bool_]]) -> float:
+    wanted = (sample.top >= 0).sum(axis=1)
+    hits = np.minimum([each.sum() for each in good], wanted)
+    return float(hits.sum() / wanted.sum()) if wanted.any() else 1.0
+
+
+def _mapped(served: Served, parts: tuple[Tree, ...], *rows: Floats) -> Floats:
+    """The parts' values side by side, for rows of u, v and features. One shape is compiled."""
+    weights, blocks = served.saved.model.scorer_params.weights, []
+    for first in range(0, max(len(rows[0]), 1), _ROWS_AT_ONCE):
+        block = [each[first : first + _ROWS_AT_ONCE] for each in rows]
+        padded = (np.resize(each, (_ROWS_AT_ONCE, each.shape[1])) for each in block)
+        blocks.append(np.asarray(_values(parts, weights, *padded))[: len(block[0])])
+    return np.concatenate(blocks)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _values(parts: tuple[Tree, ...], weights: Any, u: Any, v: Any, features: Any) -> jax.Array:
+    leaves = {op.U: u, op.V: v, op.ONES: jnp.ones_like(u), op.WEIGHTS: jnp.ones_like(u) * weights}
+    leaves |= {leaf: features[:, column] for column, leaf in enumerate(op.FEATURES)}
+
+    def value(node: Tree) -> Any:
+        arguments = [value(child) for child in node.children]
+        arguments += [] if node.constant is None else [jnp.full(len(u), node.constant, u.dtype)]
+        if node.operator.apply is not None:
+            return node.operator.apply(*arguments)
+        return arguments[0] if arguments else leaves[node.operator]
+
+    with jax.default_matmul_precision("highest"):
+        return jnp.column_stack([value(part) for part in parts])

@@ -1,0 +1,124 @@
+"""A run's model, opened from its folder alone, and ready to rank."""
+
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import language
+from smgjax.metrics import operators as op
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.tree import Operator, Tree
+from smgjax.models.scorer import FormulaScorer
+from smgjax.ranking.full import Catalogue, Model, Ranking, rank, to_catalogue
+from smgjax.runs import files, folder
+from smgjax.runs.identity import describe
+from smgjax.runs.model import SavedModel, read_model
+from smgjax.runs.results import SearchResult
+from smgjax.serving.config import OpenConfig
+from smgjax.training.components import load_operators
+from smgjax.training.config import ComputeConfig
+from smgjax.training.resources import Route, choose_route
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Served:
+    """`hidden` is users × items: what must not be recommended."""
+
+    saved: SavedModel
+    tree: Tree
+    hidden: csr_array
+    route: Route
+    notices: tuple[str, ...]
+
+    def top(self, users: NDArray[np.integer], k: int) -> Ranking:
+        """The model's own top K."""
+        scorer = FormulaScorer(language.covering([self.tree]), self.route.kernels == "native")
+        return rank(scorer, self.tree, *self._on_device, users, k, self.route.blocks())
+
+    def hidden_from(self, user: int) -> NDArray[np.int32]:
+        return self.hidden.indices[self.hidden.indptr[user] : self.hidden.indptr[user + 1]]
+
+    @functools.cached_property
+    def trained_tree(self) -> Tree:
+        """The formula with each `learned` constant at its trained value, to the last digit."""
+        tree, offsets = self.tree, iter(self.saved.model.scorer_params.offsets)
+        for path, node in self.tree.walk():
+            if node.operator is op.LEARNED:
+                value = np.float32(node.constant or 0) + next(offsets)
+                tree = tree.graft(path, op.LEARNED(constant=float(str(value))))
+        return tree
+
+    @functools.cached_property
+    def _on_device(self) -> tuple[Model, Catalogue]:
+        return jax.device_put(self.saved.model), to_catalogue(self.hidden, self.saved.features)
+
+
+def to_path(given: Any, role: str) -> Path:
+    if not isinstance(given, str | os.PathLike) or given == "":
+        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
+        raise SmgjaxError(f"{role} must be a path, not {shown}.")
+    return Path(os.path.expanduser(given))  # noqa: PTH111  Path raises on a name like ~draft.
+
+
+def open_model(run: Any, config: OpenConfig) -> Served:
+    path = to_path(run, "RUN")
+    made = folder.read_config(path)
+    if made.command == "evaluate":
+        raise SmgjaxError(f"{path} is an evaluation, which keeps no model. `smgjax fit` makes one.")
+    saved, operators = read_model(path), load_operators(config.operators)
+    with files.reading(path / folder.CONFIG):
+        tree = parse_saved(saved.metric, made.settings["operators"], operators)
+        if changed := changed_operators(tree, made.settings["operators"]):
+            raise SmgjaxError(
+                f"The operator {changed[0]} is not the one that {path} was trained with: its "
+                "source has changed. Give that one, or train again with `smgjax fit`."
+            )
+    route = choose_route(ComputeConfig(kernels=config.kernels), language.covering([tree]))
+    hidden = csr_array(saved.seen.shape, dtype=np.float32) if saved.repeats else saved.seen
+    notices = _search_notices(path, saved) if made.command == "search" else []
+    return Served(saved, tree, hidden, route, tuple(notices))
+
+
+def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operator]) -> Tree:
+    """Reads a run's formula. `recorded` describes the user's operators that the run was given.
+
+    A run folder never names code to be run, so those operators must be given again.
+    """
+    words = set(re.findall(r"\w+", str(metric)))
+    needed = words & {each.partition("#")[0] for each in recorded}
+    if missing := sorted(needed - {each.name for each in operators}):
+        raise SmgjaxError(
+            f"The run's formula, {metric}, needs your own operator {', '.join(missing)}. Give it "
+            "with --operators=FILE.py:NAME."
+        )
+    return parse(metric, operators)
+
+
+def changed_operators(tree: Tree, recorded: Sequence[str]) -> list[str]:
+    """The user's operators in a formula that are not as a run recorded them."""
+    own = dict.fromkeys(node.operator for _, node in tree.walk() if node.operator not in op.TABLE)
+    return [each.name for each in own if describe(each) not in recorded]
+
+
+def _search_notices(path: Path, saved: SavedModel) -> list[str]:
+    finished = (path / folder.RESULT).exists()
+    verdict = SearchResult.read(path / folder.RESULT).verdict if finished else None
+    if verdict is not None and verdict.choice.metric != saved.metric:
+        return [
+            f"This is the search's winner, {saved.metric}, but the verdict chose "
+            f"{verdict.choice.metric}. `smgjax fit {path}` trains that choice, on every row."
+        ]
+    return [
+        f"A search's model has not learned from the test pairs. `smgjax fit {path}` trains on "
+        "every row."
+    ]

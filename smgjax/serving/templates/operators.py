@@ -1,0 +1,90 @@
+"""The operators, as every exported module has them. They work with torch in NumPy's place too."""
+
+import numpy as xp
+
+TINY = 1e-12
+
+# A scalar keeps a last axis of length 1. A root, a quotient or a power is zero where its argument
+# vanishes, and the argument is replaced first, so that gradients stay finite.
+
+
+def number(value):
+    return xp.asarray(value, dtype=xp.float32)
+
+
+def total(a):
+    return xp.sum(a, axis=-1, keepdims=True)
+
+
+def sqrt(x):
+    vanishes = x <= TINY**2
+    return xp.where(vanishes, 0.0, xp.sqrt(xp.where(vanishes, 1.0, x)))
+
+
+def divide(x, y):
+    vanishes = abs(y) <= TINY
+    return xp.where(vanishes, 0.0, x / xp.where(vanishes, 1.0, y))
+
+
+def power(x, y):
+    vanishes = abs(x) <= TINY
+    return xp.where(vanishes, 0.0, xp.exp(y * xp.log(xp.where(vanishes, 1.0, abs(x)))))
+
+
+def square(x):
+    return x * x
+
+
+def softplus(x):
+    return xp.logaddexp(x, xp.zeros_like(x))
+
+
+def symlog(x):
+    size = xp.log1p(xp.where(x < 0, -x, x))
+    return xp.where(x < 0, -size, size)
+
+
+def dot(a, b):
+    return total(a * b)
+
+
+def l1_norm(a):
+    return total(abs(a))
+
+
+def l2_norm(a):
+    return sqrt(dot(a, a))
+
+
+def l1_distance(a, b):
+    return l1_norm(a - b)
+
+
+def l2_distance(a, b):
+    return l2_norm(a - b)
+
+
+def cos(a, b):
+    return divide(dot(a, b), l2_norm(a) * l2_norm(b))
+
+
+def unit(a):
+    return divide(a, l2_norm(a))
+
+
+def project(a, b):
+    return divide(dot(a, b), dot(b, b)) * b
+
+
+def column(popularity):
+    if popularity is None:
+        raise TypeError("This formula needs each item's popularity.")
+    return number(popularity)[..., None]
+
+
+def for_each_pair(value, u, v):
+    return (value + xp.zeros_like(u[..., :1] + v[..., :1]))[..., 0]
+
+
+def side_by_side(parts, rows):
+    return xp.concatenate([part + xp.zeros_like(rows[..., :1]) for part in parts], axis=-1)
