@@ -223,9 +223,10 @@ def _rewritten(tree: Tree) -> Tree | None:
             return a
         case op.SQUARE, (Tree(op.NEGATE, (a,)),):
             return op.SQUARE(a)
-        case op.SQUARE, (Tree((op.TIMES | op.DIVIDE) as operator, (a, b)),):
-            inverse = operator is op.DIVIDE
-            return op.TIMES(op.SQUARE(a), op.SQUARE(op.DIVIDE(number(1), b) if inverse else b))
+        case op.SQUARE, (Tree(op.TIMES, (a, b)),):
+            return op.TIMES(op.SQUARE(a), op.SQUARE(b))
+        case op.SQUARE, (Tree(op.DIVIDE, (a, b)),) if a != number(1):
+            return op.TIMES(op.SQUARE(a), op.SQUARE(op.DIVIDE(number(1), b)))
         case op.SQUARE, (a,):
             return op.TIMES(a, a)
         case op.POWER, (a, Tree(op.NUMBER, _, 2.0)):
@@ -276,6 +277,8 @@ def _columns(polynomial: Polynomial) -> list[Column]:
         if both:
             left, right = both[0].children
             user, item = [*user, left], [*item, right]
+        elif item and not any(map(_side, user)):  # All such terms then share one dimension.
+            user, item = [], [*user, *item]
         if item:
             kind = Kind.VECTOR if both else Kind.SCALAR
             terms.append((c, _multiplied(user, kind), _multiplied(item, kind)))

@@ -112,7 +112,12 @@ def _module(
     formula = body(lambda each: expression(each, spell))
     _, _, operators = template("operators.py").partition("import numpy as xp\n")
     head = f'"""{to_text(tree)}\n\nWritten by smgjax. It needs only {library}.\n"""'
-    parts = [head, f"import {library} as xp", f"FORMAT = {FORMAT}\n{operators.strip()}"]
+    parts = [
+        head,
+        "from typing import Any",
+        f"import {library} as xp",
+        f"FORMAT = {FORMAT}\n{operators.strip()}",
+    ]
     return "\n\n\n".join(["\n\n".join(parts), *own.values(), formula.lstrip()])
 
 

@@ -6,9 +6,11 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -59,19 +61,16 @@ def running():
                 shutil.chown(each, "nobody")
             account = {"user": "nobody", "group": 65534, "extra_groups": []}
 
-        def call(program, *words):
-            command = [programs / program, "-D", "data", *words]
-            options = {"cwd": place, "env": environment, "capture_output": True, "text": True}
-            done = subprocess.run(command, **options, **account)
-            assert done.returncode == 0, done.stderr
-
-        call(
-            "initdb", "-N", "-U", "admin", "-E", "UTF8", "-A", "scram-sha-256", "--pwfile=password"
-        )
-        settings = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
-        call("pg_ctl", "start", "-w", "-l", "log", "-o", settings)
+        options = {"cwd": place, "env": environment, "text": True, **account}
+        words = ["-D", "data", "-N", "-U", "admin", "-E", "UTF8", "-A", "scram-sha-256", "--pwfile=password"]
+        subprocess.run([programs / "initdb", *words], check=True, **options)
+        words = ["-D", "data", "-F", "-h", "127.0.0.1", "-k", ""]
+        process = subprocess.Popen([programs / "postgres", *words], **options)
         try:
             admin = Server(programs, environment | {"PGUSER": "admin", "PGDATABASE": "postgres"})
+            while "ready" not in _status(Path(place, "data", "postmaster.pid")):
+                assert process.poll() is None, "PostgreSQL did not start"
+                time.sleep(0.05)
             if not admin.rows("SELECT name FROM pg_available_extensions WHERE name = 'vector'"):
                 missing(f"The PostgreSQL in {programs} has no pgvector")
             admin.psql(
@@ -81,4 +80,10 @@ def running():
             )
             yield Server(programs, admin.environment | {"PGUSER": "shop"})
         finally:
-            call("pg_ctl", "stop", "-m", "immediate")
+            process.send_signal(signal.SIGINT)
+            process.wait()
+
+
+def _status(path):
+    """The last word of the server's own pid file."""
+    return path.read_text().split()[-1:] if path.exists() else []

@@ -10,7 +10,7 @@ def test_an_index_formula_gets_its_transforms_and_their_width():
     assert r"\left\Vert \mathbf{u} - \mathbf{v} \right\Vert_2" in found.latex
     assert (found.serving, found.ranks_as, found.width) == ("index", "-l2_distance(u, v)", 33)
     assert "[scale(u, 2), -1]" in found.describe()
-    assert "[v, square(l2_norm(v))]" in found.describe()
+    assert "[v, dot(v, v)]" in found.describe()
     assert found.notices == ()
 
 

@@ -117,7 +117,7 @@ def test_a_users_own_operator_is_exported_or_named(fitted, tmp_path):
 def test_only_an_earlier_export_is_overwritten(fitted, tmp_path):
     run = fitted(shop.DISTANCE)
     (tmp_path / "scoring.py").write_text("mine")
-    with pytest.raises(SmgjaxError, match="scoring.py that is not an export's"):
+    with pytest.raises(SmgjaxError, match=r"scoring\.py that is not an export's"):
         smgjax.export(run, out=tmp_path)
     (tmp_path / "scoring.py").rename(tmp_path / "notes.txt")
     assert [each.name for each in tmp_path.iterdir()] == ["notes.txt"]

@@ -113,7 +113,7 @@ def in_order(tree):
 def test_minus_the_squared_distance_takes_one_more_dimension():
     found = separate(parse("-square(l2_distance(u, v))"))
     assert [to_text(part) for part in found.query] == ["scale(u, 2)", "-1"]
-    assert [to_text(part) for part in found.item] == ["v", "square(l2_norm(v))"]
+    assert [to_text(part) for part in found.item] == ["v", "dot(v, v)"]
 
 
 @pytest.mark.parametrize("text", INDEX)

@@ -70,7 +70,7 @@ def test_jax_numpy_and_torch_agree_on_random_trees(tmp_path):
 def test_the_torch_module_has_jaxs_gradients(tmp_path, text):
     tree = parse(text, [own.LARGER, own.BLEND, own.PEAK])
     total = jax.jit(jax.value_and_grad(lambda u, p: trace(tree)(u, V, p, FEATURES).sum(), (0, 1)))
-    value, (by_u, by_params) = total(U, PARAMS)
+    value, (by_u, by_params) = jax.device_get(total(U, PARAMS))
     scores, similarity, u = torch_scores(tmp_path / "t.py", tree)
     scores.sum().backward()
     assert scores.sum().item() == pytest.approx(value, rel=1e-5)
@@ -91,5 +91,5 @@ def test_popularity_cannot_be_forgotten(tmp_path):
 
 
 def test_an_operator_that_cannot_be_translated_is_named():
-    with pytest.raises(SmgjaxError, match="in_order cannot be written without JAX.*sort"):
+    with pytest.raises(SmgjaxError, match=r"in_order cannot be written without JAX.*sort"):
         source.torch_source(parse("dot(u, in_order(v))", [own.SORTED]), PARAMS.weights)
