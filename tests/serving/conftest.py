@@ -24,7 +24,7 @@ def fitted(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def searched(tmp_path_factory):
-    """A search under the paper's recipe whose verdict keeps the baseline, and its result."""
+    """A search under the paper's recipe with a verdict, and its result."""
     place = tmp_path_factory.mktemp("search")
     settings = small.ES | {"recipe": "paper", "generations": 0, "verdict": True, "finalists": 1}
     settings |= {"loss": "bpr", "rate": 0.05, "seeds": 2, "k_core": 2}

@@ -62,7 +62,8 @@ def running():
             account = {"user": "nobody", "group": 65534, "extra_groups": []}
 
         options = {"cwd": place, "env": environment, "text": True, **account}
-        words = ["-D", "data", "-N", "-U", "admin", "-E", "UTF8", "-A", "scram-sha-256", "--pwfile=password"]
+        words = ["-D", "data", "-N", "-U", "admin", "-E", "UTF8"]
+        words += ["-A", "scram-sha-256", "--pwfile=password"]
         subprocess.run([programs / "initdb", *words], check=True, **options)
         words = ["-D", "data", "-F", "-h", "127.0.0.1", "-k", ""]
         process = subprocess.Popen([programs / "postgres", *words], **options)

@@ -24,6 +24,19 @@ def contents(out):
     return {each.name: each.read_bytes() for each in out.iterdir() if each.name != ".lock"}
 
 
+def choosing(searched, choice, place):
+    """A copy of the search whose verdict chose that contender."""
+    source, found = searched
+    found = dataclasses.replace(found, verdict=dataclasses.replace(found.verdict, choice=choice))
+    files.write_json(shutil.copytree(source, place) / "result.json", found.to_dict())
+    return place
+
+
+@pytest.fixture
+def loser(searched):
+    return next(each for each in searched[1].contenders if each.metric != searched[1].winner.metric)
+
+
 def test_every_row_is_learned_from(tmp_path):
     frame = pd.DataFrame(shop.pairs(), columns=["user", "item"])
     settings = shop.SETTINGS | {"fixed_epochs": 150, "l2": 0, "split": "random", "test_share": 0.5}
@@ -47,11 +60,11 @@ def test_unknown_epochs_are_chosen_on_validation(tmp_path):
     assert result.validation == evaluated.validation
 
 
-def test_a_verdicts_choice_is_trained_as_it_was_tuned(searched, tmp_path, capsys):
-    source, found = searched
+def test_a_verdicts_choice_is_trained_as_it_was_tuned(searched, loser, tmp_path, capsys):
+    source = choosing(searched, loser, tmp_path / "search")
     assert run(["fit", str(source), f"--out={tmp_path}", "--json"]) == 0
-    result, choice = json.loads(capsys.readouterr().out), found.verdict.choice
-    assert (result["metric"], result["settings"]) == (choice.metric, choice.settings)
+    result = json.loads(capsys.readouterr().out)
+    assert (result["metric"], result["settings"]) == (loser.metric, loser.settings)
     assert (result["users"], result["validation"]) == (60, None)
     assert (settings_of(source)["recipe"], settings_of(tmp_path)["recipe"]) == ("paper", "fast")
     assert read_model(tmp_path).model.items.shape == (40, 8)
@@ -78,11 +91,11 @@ def test_other_settings_than_the_runs_have_their_epochs_chosen_anew(searched, tm
     assert changed.validation is not None
 
 
-def test_a_winner_that_the_verdict_did_not_choose_is_served_with_a_notice(searched, tmp_path):
-    source, found = searched
-    assert found.verdict.choice.metric != found.winner.metric
-    for result in smgjax.recommend(source, users="u1"), smgjax.export(source, out=tmp_path):
-        assert f"the verdict chose {found.verdict.choice.metric}" in result.describe()
+def test_a_winner_that_the_verdict_did_not_choose_gets_a_notice(searched, loser, tmp_path):
+    for name, choice in ("kept", loser), ("won", searched[1].winner):
+        source = choosing(searched, choice, tmp_path / name)
+        for result in smgjax.recommend(source, users="u1"), smgjax.export(source):
+            assert (f"the verdict chose {choice.metric}" in result.describe()) == (choice is loser)
 
 
 def test_newer_data_renews_the_folder_and_a_failure_leaves_it_as_it_was(fitted, tmp_path):
