@@ -63,7 +63,7 @@ def write_script(
         "schema": schema,
         "name": config.schema,
         "format": FORMAT,
-        "width": width,
+        "width": width + _padding(width),
         "k": k,
         "depth": retrieval.depth or 0,
         "reranks": str(reranks).lower(),
@@ -106,9 +106,21 @@ def to_sql(tree: Tree, schema: str, weights: str) -> str:
     return expression(tree, spell)
 
 
+def _padding(width: int) -> int:
+    """One more dimension, zero in each query, gives all items one length and changes no product.
+
+    HNSW links items by their inner products with each other. With unequal lengths the longest get
+    all the links, and those are the worst items of a distance.
+    """
+    return int(width < WIDEST_INDEX)
+
+
 def _item_rows(served: Served, retrieval: Retrieval) -> Iterator[str]:
     saved, reranks = served.saved, retrieval.depth is not None
     embeddings = vectors.finite(vectors.item_vectors(served, retrieval.separation))
+    if _padding(embeddings.shape[1]):
+        squares = np.einsum("ij,ij->i", embeddings, embeddings, dtype=np.float64)
+        embeddings = np.c_[embeddings, np.sqrt(squares.max() - squares).astype(np.float32)]
     places = np.argsort(saved.popular) + 1
     for row, name in enumerate(saved.item_ids.tolist()):
         raw = _array(saved.model.items[row]) if reranks else _NULL
@@ -121,7 +133,8 @@ def _user_rows(served: Served, retrieval: Retrieval) -> Iterator[str]:
     for first in range(0, len(saved.user_ids), _ROWS_AT_ONCE):
         block = np.arange(first, min(first + _ROWS_AT_ONCE, len(saved.user_ids)))
         known = block[saved.trained[block]]
-        queries = iter(vectors.finite(vectors.query_vectors(served, retrieval.separation, known)))
+        plain = vectors.finite(vectors.query_vectors(served, retrieval.separation, known))
+        queries = iter(np.pad(plain, [(0, 0), (0, _padding(plain.shape[1]))]))
         for row in block:
             query = _array(next(queries), "[]") if saved.trained[row] else _NULL
             raw = _array(saved.model.users[row]) if saved.trained[row] and reranks else _NULL

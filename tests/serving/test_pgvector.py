@@ -64,7 +64,7 @@ def test_the_server_gives_the_models_items_and_ids_stay_text(server, fitted, met
 
 
 def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitted, tmp_path):
-    seen = [0, 60, 300, 1500, 3995]
+    seen = [0, 45, 90, 1500, 3995]
     run, order = generated(fitted, tmp_path / "run", 4000, 8, seen)
     result, agreement = load(server, run, tmp_path / "out", schema="large")
     assert result.agreement == 1
@@ -83,7 +83,7 @@ def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitt
         best = order[user, count : count + 10]
         assert len(rows[0]["items"]) == len(best)
         assert not set(rows[0]["items"]) & set(order[user, :count])
-        assert rows[0]["scans"] == (count < 1000) or count == 300
+        assert rows[0]["scans"] == (count < 1000)
         hits += np.isin(best, rows[0]["items"]).tolist()
     assert np.mean(hits) == pytest.approx(agreement, abs=1e-4)
     assert agreement >= 0.95

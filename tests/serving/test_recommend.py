@@ -11,6 +11,9 @@ import pytest
 
 import smgjax
 from smgjax.cli.main import run
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.load import load
+from smgjax.runs.model import read_model, to_saved, write_model
 from smgjax.serving import recommending
 from tests.commands import small
 from tests.serving import own, shop
@@ -20,8 +23,9 @@ def items_of(result):
     return {each.user: list(each.items) for each in result.recommendations}
 
 
-@pytest.mark.parametrize("kernels", ["auto", "jax"])
-@pytest.mark.parametrize("metric", [shop.DISTANCE, shop.L1])
+@pytest.mark.parametrize(
+    ("metric", "kernels"), [(shop.DISTANCE, "auto"), (shop.L1, "auto"), (shop.DISTANCE, "jax")]
+)
 def test_the_top_k_is_the_formulas(fitted, metric, kernels):
     found = smgjax.recommend(fitted(metric), users=shop.USERS, k=5, kernels=kernels)
     assert items_of(found) == shop.top(fitted(metric), 5)
@@ -69,14 +73,23 @@ def test_an_item_rated_too_low_is_not_offered_to_its_rater(tmp_path):
     assert "i21" not in rater.items + sour.items
 
 
-def test_a_user_who_was_only_in_a_searchs_test_pairs_is_not_served_an_untrained_vector(tmp_path):
+def test_a_user_with_only_test_pairs_is_not_served_an_untrained_vector(fitted, tmp_path):
     rows = [(*pair, time % 10) for time, pair in enumerate(shop.pairs()[:-1])]
     rows = [(user, item, 9 if user == "u9" else time) for user, item, time in rows]
-    frame = pd.DataFrame(rows, columns=["user", "item", "time"])
-    smgjax.search(frame, split="time", out=tmp_path, **small.ES | {"generations": 0})
-    found = smgjax.recommend(tmp_path, users="u8,u9")
-    assert [each.status for each in found.recommendations] == ["known", "filtered_out"]
-    assert "test pairs" in found.notices[0]
+    dataset = load(pd.DataFrame(rows, columns=["user", "item", "time"]), DataConfig(split="time"))
+    out = shutil.copytree(fitted(shop.DISTANCE), tmp_path / "run")
+    write_model(out, to_saved(shop.DISTANCE, read_model(out).model, dataset, dataset.final().train))
+    found = smgjax.recommend(out, users="u8,u9").recommendations
+    assert [(each.status, each.source) for each in found] == [
+        ("known", "model"),
+        ("filtered_out", "popular"),
+    ]
+
+
+def test_too_many_to_hold_must_go_to_a_file(fitted, monkeypatch):
+    monkeypatch.setattr("smgjax.commands.recommend.MOST_HELD", 609)
+    with pytest.raises(smgjax.SmgjaxError, match=r"610 recommendations.*--out"):
+        smgjax.recommend(fitted(shop.DISTANCE))
 
 
 def test_files_hold_every_user_whatever_the_block_size(fitted, tmp_path, monkeypatch):

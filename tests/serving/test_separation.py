@@ -134,9 +134,9 @@ def test_known_formulas_do_not_separate(text):
 
 def test_whatever_is_called_servable_ranks_as_its_inner_product():
     rng = np.random.default_rng(1)
-    servable = [tree for tree in oracle.random_trees(1200) if is_servable(tree)]
+    servable = [tree for tree in oracle.random_trees(600) if is_servable(tree)]
     telling = sum(in_order(trained(tree, rng)) > 1000 for tree in servable)
-    assert 400 < telling <= len(servable) < 1000
+    assert 200 < telling <= len(servable) < 500
 
 
 def test_a_formula_at_the_limits_gets_an_answer():

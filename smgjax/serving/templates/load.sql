@@ -35,7 +35,8 @@ BEGIN
     FROM pg_extension WHERE extname = 'vector';
 END $$;
 
--- `embedding` and `query` are what the index compares. `v` and `u` are kept for reranking.
+-- `embedding` and `query` are what the index compares. Below 2,000 dimensions they end in one that
+-- gives all items the same length, and is 0 in a query. `v` and `u` are kept for reranking.
 CREATE TABLE @schema@.next_items (
     number integer PRIMARY KEY,
     id text NOT NULL,
