@@ -8,7 +8,14 @@ from typing import Any
 
 from smgjax.commands.progress import Progress
 from smgjax.commands.references import tested_reference, tuned_reference
-from smgjax.commands.workbench import Workbench, open_data, open_workbench, run_config, start_jax
+from smgjax.commands.workbench import (
+    Workbench,
+    open_data,
+    open_workbench,
+    run_config,
+    start_jax,
+    suited,
+)
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
@@ -55,6 +62,7 @@ def evaluate(
     trees = [parse(text, training.operators) for text in config.metric] or [DOT] * (not names)
     progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
+    training = suited(training, settings, dataset)
     spoken = language.covering([*trees, *(scaled(tree, 3) for tree in trees if config.tune)])
     if config.tune:
         spoken = language.covering([scaled(DOT, 3), scaled(DOT, -1)], spoken)

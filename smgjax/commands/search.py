@@ -17,6 +17,7 @@ from smgjax.commands.workbench import (
     open_workbench,
     run_config,
     start_jax,
+    suited,
 )
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
@@ -61,6 +62,7 @@ def search(
     config = dataclasses.replace(definition.complete(asked), against=against and to_text(against))
     progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
+    training = suited(training, settings, dataset)
     study = Study(config, training, compute, dataset.development(), against, earlier)
     setup = study.search_setup(study.development)
     choose_schedule(compute, setup.route, workload(setup, dataset.final()), children(config))
@@ -97,7 +99,7 @@ def _run(
     searched = bench.checkpoint.once(
         f"searched/{plan.generations}", lambda: bench.seconds("search")
     )
-    if bench.folder is not None and found.findings is not None:
+    if bench.folder is not None and found.findings and found.findings.arrays:
         files.write_arrays(bench.folder / folder.SURROGATE, found.findings.arrays)
     choices = ending.choose(bench, study, plan, found.trials)
     final = dataset.final()

@@ -128,9 +128,9 @@ def survey(study: Study, at_once: int) -> Market:
         jobs = setup.compute.in_flight or cores()
     else:
         jobs = -(-at_once // setup.route.processes)
-    size = size_of(
-        workload(setup, trial), setup.recipe.batch_size, len(judged_users(trial.held_out))
-    )
+    batch_size = setup.recipe.batch_size
+    work = _part(workload(setup, trial), 1, batch_size * (2 + setup.loss.negatives))
+    size = size_of(work, batch_size, len(judged_users(trial.held_out)))
     pace = measure_pace(setup, make_fit(setup, trial, at_once), size, jobs)
     work, judged = workload(setup, whole), len(judged_users(whole.held_out))
     losses = [setup.losses[name] for name in study.freedom.losses]

@@ -23,12 +23,13 @@ from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest, training_context
 from smgjax.training import hosts
-from smgjax.training.config import ComputeConfig
+from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
 
 _CACHE_BYTES = 2**30
+_DEMO_DIMENSIONS = 16
 _START_UP = 2.0
 """Seconds that Python and JAX take to start and to stop, outside any clock of ours."""
 
@@ -57,6 +58,13 @@ def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
     if full := int((np.diff(dataset.train.indptr) == summary.items).sum()):
         progress.notice(f"Users who have every item are left out of training: {full:,}.")
     return dataset
+
+
+def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset) -> TrainingConfig:
+    """The demo is small, and gets short vectors unless the user has asked for others."""
+    if dataset.synthetic and dataset.name == "demo" and "dimensions" not in given:
+        return dataclasses.replace(training, dimensions=_DEMO_DIMENSIONS)
+    return training
 
 
 def run_config(

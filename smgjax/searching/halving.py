@@ -11,6 +11,8 @@ from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
 REDUCTION = 3
 """Each round keeps one in this many, and trains them this many times as long."""
 
+_LEAST_RISE = 0.01
+
 Standings = tuple[tuple[float, ...], ...]
 """For each round, every fitness that it has seen, in ascending order."""
 
@@ -23,8 +25,8 @@ def round_epochs(first: int, rounds: int, most: int) -> tuple[int, ...]:
 class Halving:
     """A candidate goes on if it is in the best third of all that the round has ever seen.
 
-    Its fitness is the best of its rounds, as early stopping would have it. `at_once` bounds how
-    many training states are held in memory.
+    It stops sooner if a round gains it under 1%. Its fitness is the best of its rounds, as early
+    stopping would have it. `at_once` bounds how many training states are held in memory.
     """
 
     fit: Fit
@@ -58,8 +60,10 @@ class Halving:
                 for index, start in running.items()
             ]
             outcomes = dict(zip(running, fit_all(self.fit, jobs), strict=True))
-            reached = {}
+            reached, settled = {}, set()
             for index, outcome in outcomes.items():
+                if index in scores and not _still_rising(scores[index], outcome):
+                    settled.add(index)
                 scores[index] = _best_of(scores.get(index), to_score(outcome))
                 if (fitness := scores[index].fitness) is not None:
                     reached[index] = fitness
@@ -67,9 +71,14 @@ class Halving:
             running = {
                 index: outcomes[index]
                 for index, fitness in reached.items()
-                if REDUCTION * (len(seen) - 1 - bisect.bisect_left(seen, fitness)) < len(seen)
+                if index not in settled
+                and REDUCTION * (len(seen) - 1 - bisect.bisect_left(seen, fitness)) < len(seen)
             }
         return tuple(standings), [scores[index] for index in range(len(candidates))]
+
+
+def _still_rising(earlier: Score, latest: Outcome) -> bool:
+    return (latest.fitness or 0) > (1 + _LEAST_RISE) * (earlier.fitness or 0)
 
 
 def _best_of(earlier: Score | None, latest: Score) -> Score:

@@ -12,6 +12,7 @@ from smgjax.metrics.language import Language
 from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
 from smgjax.metrics.scaling import split_scale, with_spread
+from smgjax.metrics.separation import is_servable
 from smgjax.searching import screening
 from smgjax.searching.breeding import Breeding, leaders
 from smgjax.searching.config import SearchConfig
@@ -193,7 +194,10 @@ class Definition:
     ranked: Callable[[Sequence[Trial]], list[Trial]] = best_first
 
     def build(self, bench: Bench) -> Method:
-        return Method(self.proposer(bench), self.fitness(bench), self.equivalence(bench))
+        rule = self.equivalence(bench)
+        if bench.config.servable:
+            rule = screening.restricted(rule, is_servable, "a vector index cannot serve it")
+        return Method(self.proposer(bench), self.fitness(bench), rule)
 
     def complete(self, config: SearchConfig) -> SearchConfig:
         unset = {k: value for k, value in self.defaults.items() if getattr(config, k) is None}

@@ -14,7 +14,7 @@ class TrainingConfig(Config):
     encoder: str | Any = setting(
         "mf", "The model that gives the vectors: mf, lightgcn, ncf, or FILE.py:NAME."
     )
-    dimensions: int = setting(64, "Length of the vectors.", least=1, most=4096)
+    dimensions: int = setting(64, "Length of the vectors; 16 on demo.", least=1, most=4096)
     layers: int = setting(3, "LightGCN's layers of propagation.", least=0, most=16)
     loss: str | Any | None = setting(
         None, "bpr, softmax, hinge, or FILE.py:NAME. Default: bpr, or the best where tuned."

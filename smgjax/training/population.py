@@ -60,7 +60,7 @@ def workload(setup: Setup, holdout: Holdout) -> Workload:
         *holdout.train.shape,
         pairs=holdout.train.nnz,
         dimensions=setup.dimensions,
-        rows=setup.recipe.batch_size * (2 + setup.loss.negatives),
+        rows=setup.recipe.batch_size * (2 + setup.most_negatives),
         operations=setup.language.max_operations,
         propagates=setup.propagates,
         k=setup.k,

@@ -22,7 +22,11 @@ from smgjax.training.trainer import Trainer
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """What all the candidates of a run have in common."""
+    """What all the candidates of a run have in common.
+
+    Attributes:
+        most_negatives: Of any loss that a candidate may have.
+    """
 
     encoder: Encoder
     loss: Loss
@@ -32,6 +36,7 @@ class Setup:
     k: int
     compute: ComputeConfig
     route: Route
+    most_negatives: int
 
     @property
     def losses(self) -> Mapping[str, Loss]:
@@ -72,7 +77,8 @@ def set_up(
         loss = lookup("loss", loss, LOSSES)
     recipe = recipes.resolve(config, holdout.train.nnz, _propagates(encoder))
     route = choose_route(compute, language)
-    return Setup(encoder, loss, language, recipe, config.dimensions, config.k, compute, route)
+    most = max(each.negatives for each in ([loss] if config.loss else LOSSES.values()))
+    return Setup(encoder, loss, language, recipe, config.dimensions, config.k, compute, route, most)
 
 
 def _propagates(encoder: Encoder) -> bool:

@@ -24,7 +24,7 @@ from tests.ranking.oracle import assert_ranks, random_world
 
 EVERY_PRIMITIVE = parse(
     "tanh(learned(2) * cos(u * weights, v + ones)) - symlog(l1_distance(u, v)) * popularity"
-    " + softplus(-dot(u, v)) / (1 + l1_norm(-u - scale(v, 2))) ** learned(0.5)"
+    " + softplus(-dot(u, v)) / (1 + l1_norm(unit(-u - scale(v, 2)))) ** learned(0.5)"
 )
 
 

@@ -114,7 +114,12 @@ def test_every_circuit_has_the_trees_value():
         exact, tolerance = oracle.with_tolerance(tree, *arguments, rounding=1e-11, extra=EXTRA)
         expanded = to_circuit(tree, expand=True)
         assert is_primitive(expanded) == all(x.operator in op.TABLE for _, x in tree.walk())
-        for circuit in (to_circuit(tree, expand=False), expanded, factor(expanded), hoist(expanded)):
+        for circuit in (
+            to_circuit(tree, expand=False),
+            expanded,
+            factor(expanded),
+            hoist(expanded),
+        ):
             found = oracle.evaluate_circuit(circuit, *arguments, extra=EXTRA)
             oracle.assert_close(found, exact, tolerance + 1e-7, to_text(tree))
 

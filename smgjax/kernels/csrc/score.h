@@ -45,9 +45,9 @@ class Evaluator {
       if (gate.arity) {
         apply(gate.op, nodes_[gate.a].value, nodes_[gate.b].value, out, width);
       } else if (gate.op == Op::U) {
-        rows_to_lanes(pairs_.users + first * width, left, width, out);
+        rows_to_lanes(pairs_.users + first * width, left, width, out, kLanes * width);
       } else if (gate.op == Op::V) {
-        rows_to_lanes(pairs_.items + pair * width, left, width, out);
+        rows_to_lanes(pairs_.items + pair * width, left, width, out, kLanes * width);
       } else {
         for (int64_t lane = 0; lane < kLanes; ++lane) {
           int64_t at = (pair + std::min(lane, left - 1)) * pairs_.feature_count + gate.a;
@@ -74,7 +74,7 @@ class Evaluator {
       if (gate.arity) {
         pass_down(gate, node);
       } else if (gate.is_vector) {
-        lanes_to_rows(node.slope, left, width, rows);
+        lanes_to_rows(node.slope, left, width, rows, kLanes * width);
         written = true;
       }
     }

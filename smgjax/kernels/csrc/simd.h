@@ -142,11 +142,22 @@ SMGJAX_INLINE void transpose(Vec (&square)[kLanes]) {
   }
 }
 
+// Asks for the square that lies `ahead` floats on. It need not exist: a prefetch cannot fault.
+SMGJAX_INLINE void prefetch_square(const float* square, int64_t ahead) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes * kLanes; i += 16) {
+    __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(square) + 4 * (ahead + i)), 0, 2);
+  }
+}
+
 // Turns up to kLanes rows into one Vec for each column. The last row fills any spare lanes.
-inline void rows_to_lanes(const float* rows, int64_t count, int64_t width, Vec* columns) {
+// The rows of the next call start `ahead` floats on.
+inline void rows_to_lanes(const float* rows, int64_t count, int64_t width, Vec* columns,
+                          int64_t ahead = 0) {
   if (count >= kLanes && width % kLanes == 0) {
     for (int64_t first = 0; first < width; first += kLanes) {
       Vec square[kLanes];
+      prefetch_square(rows + first * kLanes, ahead);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) square[i] = load(rows + i * width + first, kLanes);
       transpose(square);
@@ -161,10 +172,12 @@ inline void rows_to_lanes(const float* rows, int64_t count, int64_t width, Vec* 
   }
 }
 
-inline void lanes_to_rows(const Vec* columns, int64_t count, int64_t width, float* rows) {
+inline void lanes_to_rows(const Vec* columns, int64_t count, int64_t width, float* rows,
+                          int64_t ahead) {
   if (count >= kLanes && width % kLanes == 0) {
     for (int64_t first = 0; first < width; first += kLanes) {
       Vec square[kLanes];
+      prefetch_square(rows + first * kLanes, ahead);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) square[i] = columns[first + i];
       transpose(square);
