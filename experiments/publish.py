@@ -18,6 +18,7 @@ from absl import app
 
 from experiments import figure1b, figure3, table2, table3, table4, table5
 from experiments.core.cells import RESULTS, ROOT
+from experiments.timing import report
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.settings import lookup
@@ -31,6 +32,10 @@ Tables = Mapping[str, Callable[[Path], str]]
 
 TABLES: Tables = {
     **{each.name: functools.partial(each.markdown, figures_at=_RESULTS) for each in PAPER},
+    "speed": report.candidates,
+    "speed-search": report.search,
+    "speed-finalists": report.finalists,
+    "speed-memory": report.memory,
 }
 """Each takes the folder of results, and gives Markdown."""
 

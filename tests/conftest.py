@@ -1,11 +1,24 @@
 import os
+from pathlib import Path
 
 import jax
 import pytest
 from jaxtyping import install_import_hook
 
-# The shapes in the annotations of these modules are checked whenever the suite runs them.
-install_import_hook(["smgjax.models.losses", "smgjax.models.propagation"], "beartype.beartype")
+# The shapes in these modules' annotations are checked whenever the suite runs them.
+_SHAPED = ("metrics.tracing", "metrics.tape", "models.losses", "models.propagation")
+install_import_hook([f"smgjax.{name}" for name in _SHAPED], "beartype.beartype")
+
+# The suite keeps out of the user's cache, and its processes share what they compile.
+os.environ.setdefault("SMGJAX_CACHE", str(Path(__file__).parents[1] / ".smgjax_cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache():
+    from smgjax.commands.workbench import start_jax
+    from smgjax.training.config import ComputeConfig
+
+    start_jax(ComputeConfig())
 
 
 @pytest.fixture
