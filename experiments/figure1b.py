@@ -56,9 +56,11 @@ def tabulate(sheet: Sheet) -> list[Table]:
 
 
 def _training(row: Row, found: Finding | None) -> str:
-    name = "Tuned" if row in TUNED else "Untuned"
-    label = None if found is None else found.budget.label()
-    return name if label is None or (row in TUNED and label == "paper") else f"{name} ({label})"
+    if found is None:
+        return "Tuned" if row in TUNED else "Untuned"
+    name, usual = ("Tuned", "fast recipe") if row in TUNED else ("Untuned", "paper recipe")
+    label = found.budget.label()
+    return f"{name} ({usual if label == 'paper' else label})"
 
 
 def draw(sheet: Sheet) -> "Figure":
@@ -69,13 +71,14 @@ def draw(sheet: Sheet) -> "Figure":
         for axes, measure, name in zip(part.axes, (RECALL, NDCG), _COLUMNS[2:4], strict=True):
             _bars(axes, rows, measure)
             if paper := quoted.table_2(data, encoder, "dot"):
-                label = "The paper's inner product (quoted from its Table 2)"
+                label = "The paper's inner product (quoted)"
                 axes.axhline(
                     paper[measure], color=plots.QUOTED, linewidth=0.8, linestyle="--", label=label
                 )
             axes.set_xticks(range(len(UNTUNED)), [row.title for row in UNTUNED])
             axes.set(ylabel=f"Test {name}", xlim=(-0.55, len(UNTUNED) - 0.45))
-        plots.legend(part, columns=2)
+        entries = plots.legend_entries(part.axes[0])
+        part.legend(*entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
@@ -88,7 +91,7 @@ def _bars(axes: Any, rows: dict[Row, Finding | None], measure: str) -> None:
             axes.annotate("diverged" if found else NOT_RUN, (place, 0), (0, 5), **words)
             continue
         label = f"{_training(row, found)}, {found.seeds()}"
-        colour = colours.setdefault(label, plots.COLOURS[len(colours) % len(plots.COLOURS)])
+        colour = plots.colour(colours, label)
         axes.bar(place, test.value, 0.38, yerr=test.spread, capsize=3, color=colour, label=label)
         box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5}
         axes.annotate(f"{test.value:.4f}", (place, 0), (0, 7), bbox=box, **words)

@@ -56,34 +56,33 @@ def tabulate(sheet: Sheet) -> list[Table]:
 
 def draw(sheet: Sheet) -> "Figure":
     blocks = sheet.started()
-    figure, parts = plots.panels(len(blocks), len(SWEEPS), width=11, height=4)
+    figure, parts = plots.panels(len(blocks), len(SWEEPS), width=11, height=4.4)
     for part, ((data, encoder), rows) in zip(parts, blocks.items(), strict=True):
         part.suptitle(f"AutoSMG-ES with {title(encoder)} on {title(data)}")
-        colours: dict[str, str] = {}
         for axes, sweep in zip(part.axes, SWEEPS, strict=True):
-            _curves(axes, sweep, rows, colours)
+            _curves(axes, sweep, rows)
             if paper := quoted.table_2(data, encoder, "es"):
-                label = "The paper's AutoSMG-ES (quoted from its Table 2)"
+                label = "The paper's AutoSMG-ES at 50 × 100 (quoted)"
                 axes.plot(sweep.published, paper[NDCG], "*", ms=10, color=plots.QUOTED, label=label)
             axes.set(xlabel=sweep.title, xscale=sweep.scale)
             axes.set_xticks(sweep.values, [f"{each:g}" for each in sweep.values])
             axes.minorticks_off()
             axes.update_datalim([(sweep.values[0], 0), (sweep.values[-1], 0)], updatey=False)
             axes.autoscale_view()
+            below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "fontsize": 8}
+            axes.legend(*plots.legend_entries(axes), frameon=False, **below)
         for axes in part.axes[1:]:
             axes.sharey(part.axes[0])
             axes.label_outer()
         part.axes[0].set_ylabel("Test NDCG@20")
         part.axes[0].autoscale(axis="y")
-        plots.legend(part, columns=2)
     return figure
 
 
-def _curves(
-    axes: Any, sweep: Sweep, rows: dict[Row, Finding | None], colours: dict[str, str]
-) -> None:
+def _curves(axes: Any, sweep: Sweep, rows: dict[Row, Finding | None]) -> None:
     """A line joins only points of one budget."""
     curves = collections.defaultdict(list)
+    colours: dict[str, str] = {}
     for value in sweep.values:
         if (found := rows[sweep.row(value)]) is None or (test := found.test(NDCG)) is None:
             words = {"ha": "center", "rotation": 90, "color": "grey", "fontsize": 8}
@@ -91,15 +90,11 @@ def _curves(
             axes.text(value, 0.03, "diverged" if found else NOT_RUN, transform=where, **words)
             continue
         budget, several = found.budget.label(), len(found.results) > 1
-        # The population's sweep has a label of its own, but is the same budget.
-        colour = colours.setdefault(
-            found.budget.without(["population"]).label(),
-            plots.COLOURS[len(colours) % len(plots.COLOURS)],
-        )
+        colour = plots.colour(colours, budget)
         curves[budget, colour].append((value, test.value))
         axes.errorbar(
             *(value, test.value, test.spread),
-            label=f"{found.seeds()} ({budget})",
+            label=f"{found.seeds()}\n{budget}",
             **{"color": colour, "markerfacecolor": colour if several else "white"},
             **{"fmt": "o", "markersize": 5, "capsize": 3, "elinewidth": 1},
         )

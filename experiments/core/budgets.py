@@ -64,7 +64,7 @@ class Budget:
 
 PAPER = Budget(population=50, generations=100, recipe="paper", epochs=None, seeds=3)
 
-CPU = Budget(population=20, generations=10, recipe="fast", epochs=None, seeds=3)
+CPU = Budget(population=20, generations=10, recipe="fast", epochs=None, seeds=2)
 """The fast recipe converges. The paper's, cut short, would favour the formulas that start fast."""
 
 SMOKE = Budget(population=6, generations=2, recipe="fast", epochs=10, seeds=2)

@@ -77,7 +77,8 @@ class Cell:
         }
 
     def matched(self) -> "Cell | None":
-        return self.row.matches and dataclasses.replace(self, row=self.row.matches)
+        row = self.row.matches
+        return None if row is None else dataclasses.replace(self, row=row)
 
 
 def make_cell(group: str, data: str, encoder: str, row: Row, budget: Budget, seed: int) -> Cell:

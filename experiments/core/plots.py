@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9")
 QUOTED = "#444444"
 
 
 def panels(rows: int, columns: int, width: float, height: float) -> tuple["Figure", list[Any]]:
-    """A figure, and a part of it for each row, which has its own title, legend and axes."""
+    """A figure, and a part of it for each row, which has its own title and axes."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height * rows), layout="constrained")
@@ -23,13 +23,15 @@ def panels(rows: int, columns: int, width: float, height: float) -> tuple["Figur
     return figure, parts
 
 
-def legend(part: Any, columns: int) -> None:
-    """One below the panels, with each label once, and what is quoted last."""
+def legend_entries(axes: Any) -> tuple[list[Any], list[str]]:
+    """Handles and labels, with each label once and what is quoted last."""
     entries = {
-        label: handle
-        for axes in part.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     labels = sorted(entries, key=lambda label: "quoted" in label)
-    handles = [entries[label] for label in labels]
-    part.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    return [entries[label] for label in labels], labels
+
+
+def colour(taken: dict[str, str], label: str) -> str:
+    """The label's colour, which is the next one if it has none yet."""
+    return taken.setdefault(label, _COLOURS[len(taken) % len(_COLOURS)])
