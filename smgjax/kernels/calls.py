@@ -23,6 +23,7 @@ class _Kernel(enum.IntEnum):
     SCORE = 2
     SCORE_GRADIENT = 3
     RANK = 4
+    DRAW = 5
 
 
 class Adjacency(NamedTuple):
@@ -58,23 +59,24 @@ def descend(
     rows: tuple[Array, Array],
     gradients: tuple[Array, Array],
     update: tuple[Array, Array, Array],
+    visited: tuple[Array, Array],
     *,
     users: int,
     layers: int,
 ) -> Sequence[Array]:
     """Adam's step on a table and its two moments, given the gradient of what `gather` returned.
 
-    `update` is the rate, the L2 gradient's multiple of a row for each visit, and the steps so far.
+    `update` is the rate, the L2 gradient's multiple of a row for each time that it is in `visited`,
+    and the steps so far.
     """
     table = state[0]
     chex.assert_equal_shape(state)
     for indices, gradient in zip(rows, gradients, strict=True):
         chex.assert_shape(gradient, (*indices.shape, table.shape[1]))
-    arguments = (*_graph(graph, table, users, layers), *rows, *state, *gradients, *update)
+    arguments = (*_graph(graph, table, users, layers), *rows, *state, *gradients, *update, *visited)
     return _call(_Kernel.DESCEND, [_floats(*table.shape)] * 3, arguments, {6: 0, 7: 1, 8: 2})
 
 
-@jax.custom_vjp
 def score(
     program: Program,
     params: FormulaParams,
@@ -86,18 +88,53 @@ def score(
     chex.assert_shape(v, (None, u.shape[0], *params.weights.shape))
     chex.assert_equal_shape_suffix((u, v), 2)
     chex.assert_equal_shape_prefix((v, features), 2)
-    return _call(_Kernel.SCORE, [_floats(*v.shape[:2])], (*program, *params, u, v, features))[0]
+    return _score(program, params, u, v, features, (np.zeros(0, np.int32),) * 2)
+
+
+def score_in_tables(
+    program: Program,
+    params: FormulaParams,
+    users: Float[Array, "users dim"],
+    items: Float[Array, "items dim"],
+    features: Float[Array, "items features"],
+    rows: tuple[Int[Array, " batch"], Int[Array, "choices batch"]],
+) -> Float[Array, "choices batch"]:
+    """`score` of those rows, which are never copied out. Nor are their gradients."""
+    chex.assert_equal_shape_suffix((users, items, params.weights), 1)
+    chex.assert_equal_shape_prefix((items, features), 1)
+    chex.assert_shape(rows[1], (None, max(1, *rows[0].shape)))
+    return _score(program, params, users, items, features, rows)
+
+
+@jax.custom_vjp
+def _score(
+    program: Program, params: FormulaParams, u: Array, v: Array, features: Array, rows: Any
+) -> Array:
+    shape = rows[1].shape if rows[1].size else v.shape[:2]
+    return _call(_Kernel.SCORE, [_floats(*shape)], (*program, *params, u, v, features, *rows))[0]
 
 
 def _score_backward(saved: tuple[Any, ...], slopes: Array) -> tuple[Any, ...]:
-    program, params, u, v, features = saved
+    program, params, u, v, features, rows = saved
     results = [_floats(*each.shape) for each in (*params, u, v)]
-    arguments = (*program, *params, u, v, features, slopes)
+    arguments = (*program, *params, u, v, features, *rows, slopes)
     offsets, weights, u, v = _call(_Kernel.SCORE_GRADIENT, results, arguments)
-    return None, FormulaParams(offsets, weights), u, v, None
+    return None, FormulaParams(offsets, weights), u, v, None, None
 
 
-score.defvjp(lambda *arguments: (score(*arguments), arguments), _score_backward)
+_score.defvjp(lambda *arguments: (_score(*arguments), arguments), _score_backward)
+
+
+def nth_missing(
+    gaps: Int[Array, " pairs"],
+    first: Int[Array, " batch"],
+    degree: Int[Array, " batch"],
+    ranks: Int[Array, "choices batch"],
+) -> Int[Array, "choices batch"]:
+    """Each rank plus the number of gaps up to it, among the `degree` that start at `first`."""
+    chex.assert_equal_shape_suffix((first, degree, ranks), 1)
+    results = [jax.ShapeDtypeStruct(ranks.shape, jnp.int32)]
+    return _call(_Kernel.DRAW, results, (gaps, first, degree, ranks))[0]
 
 
 def top_k(

@@ -12,8 +12,15 @@ from smgjax.models import adam
 from smgjax.models.adam import Learning, Update
 from smgjax.models.interactions import Batch, Interactions
 
-Slopes = Callable[[Array, Array], tuple[Array, Array, Any]]
-"""From a batch's user and item vectors to the loss's gradient in each, and in the scorer."""
+Gradient = Callable[[Array, Array], tuple[Array, Array, Any]]
+"""From user and item vectors to the loss's gradient in each, and in the scorer."""
+
+
+class Slopes(NamedTuple):
+    """A step's gradient, from its batch's vectors or, if the scorer can, from everyone's."""
+
+    of_batch: Gradient
+    of_all: Gradient | None = None
 
 
 class Lookup(NamedTuple):
@@ -61,6 +68,6 @@ class Encoder(abc.ABC):
             return u, v, penalty + update.l2 * squares / (2 * len(batch.users))
 
         (u, v, penalty), backward = jax.vjp(forward, learning.params)
-        u_slope, v_slope, scorer_gradient = slopes(u, v)
+        u_slope, v_slope, scorer_gradient = slopes.of_batch(u, v)
         (gradient,) = backward((u_slope, v_slope, jnp.ones_like(penalty)))
         return adam.descend(learning, gradient, update), scorer_gradient

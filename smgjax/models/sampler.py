@@ -10,6 +10,7 @@ from jaxtyping import Array
 from scipy.sparse import csr_array
 
 from smgjax.errors import SmgjaxError
+from smgjax.kernels import calls
 from smgjax.models.interactions import Batch, Interactions
 
 
@@ -42,31 +43,35 @@ class Sampler:
             raise SmgjaxError("Every user has every item or none, so there is nothing to learn.")
         gaps = train.indices - (np.arange(train.nnz) - np.repeat(train.indptr[:-1], degrees))
         users = np.repeat(np.arange(len(degrees), dtype=np.int32), shares)
-        return jax.device_put(Pool(users, gaps.astype(np.int32)))
+        return Pool(*jax.device_put((users, gaps.astype(np.int32))))
 
     def draw(self, key: Array, pool: Pool, data: Interactions, size: int, negatives: int) -> Batch:
         """A batch of that size. No draw is ever rejected, so the time is fixed."""
         bits = jax.random.bits(key, (2 + negatives, size), jnp.uint32)
 
         def below(row: Array, bound: Array | int) -> Array:
-            return jax.lax.rem(row, jnp.broadcast_to(bound, row.shape).astype(row.dtype)).astype(
-                int
-            )
+            bounds = jnp.broadcast_to(bound, row.shape).astype(row.dtype)
+            return jax.lax.rem(row, bounds).astype(int)
 
         users = _at(pool.users, below(bits[0], len(pool.users)))
         first = _at(data.starts, users)
         degree = _at(data.starts, users + 1) - first
         positives = _at(data.pair_items, first + below(bits[1], degree))
-        # The r-th item that a user lacks is r plus the number of their items with a gap up to r.
-        ranks = below(bits[2:], data.items - degree)
+        search = pool.gaps, first, degree, below(bits[2:], data.items - degree)
+        native = data.products == "native"
+        lacking = calls.nth_missing(*search) if native else nth_missing(*search, data.longest)
+        return Batch(users, jnp.concatenate([positives[None], lacking]))
 
-        def narrow(level: Array, passed: Array) -> Array:
-            further = passed + ((1 << data.longest.bit_length() - 1) >> level)
-            gap = _at(pool.gaps, first + jnp.minimum(further, degree) - 1)
-            return jnp.where((further <= degree) & (gap <= ranks), further, passed)
 
-        passed = jax.lax.fori_loop(0, data.longest.bit_length(), narrow, jnp.zeros_like(ranks))
-        return Batch(users, jnp.concatenate([positives[None], ranks + passed]))
+def nth_missing(gaps: Array, first: Array, degree: Array, ranks: Array, longest: int) -> Array:
+    """The r-th item that a user lacks is r plus the number of their items with a gap up to r."""
+
+    def narrow(level: Array, passed: Array) -> Array:
+        further = passed + ((1 << longest.bit_length() - 1) >> level)
+        gap = _at(gaps, first + jnp.minimum(further, degree) - 1)
+        return jnp.where((further <= degree) & (gap <= ranks), further, passed)
+
+    return ranks + jax.lax.fori_loop(0, longest.bit_length(), narrow, jnp.zeros_like(ranks))
 
 
 def _at(array: Array, indices: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -40,6 +41,11 @@ class Scorer(abc.ABC):
         features: Float[Array, "choices batch features"],
     ) -> Float[Array, "choices batch"]:
         """The score of each user with each of that user's items. Higher ranks first."""
+
+    @property
+    def score_in_tables(self) -> Callable[..., Array] | None:
+        """A faster `score` for large batches, with the arguments of `calls.score_in_tables`."""
+        return None
 
     def grid(
         self,
@@ -82,6 +88,10 @@ class FormulaScorer(Scorer):
     ) -> Array:
         score = calls.score if self.native else self.machine.score
         return score(program, params, u, v, features)
+
+    @property
+    def score_in_tables(self) -> Callable[..., Array] | None:
+        return calls.score_in_tables if self.native else None
 
     def floats_per_pair(self, dimensions: int) -> int:
         return dimensions * (1 if self.native else self.language.max_operations + 8)

@@ -52,17 +52,25 @@ class Tables(Encoder):
     def step(
         self, learning: Learning, data: Interactions, batch: Batch, slopes: Slopes, update: Update
     ) -> tuple[Learning, Any]:
-        """The base class's step, with the table's part done by two kernels."""
+        """The base class's step, with the table's part done by two kernels.
+
+        A batch that is larger than the table takes each row once, not once for each visit.
+        """
         if data.products != "native":
             return super().step(learning, data, batch, slopes, update)
         graph = {"users": data.users, "layers": self.layers}
-        rows = data.user_rows[batch.users], data.item_rows[batch.items]
-        table, head = (Learning(*parts) for parts in zip(*learning, strict=True))
+        rows = visited = data.user_rows[batch.users], data.item_rows[batch.items]
+        gradient = slopes.of_batch
+        if slopes.of_all and batch.users.size + batch.items.size > data.users + data.items:
+            rows, gradient = (data.user_rows, data.item_rows), slopes.of_all
+        table = Learning(*(each.table for each in learning))
+        head = Learning(*(each.head for each in learning))
         gathered = calls.gather(table.params, data.graph, *rows, **graph)
         vectors, backward = jax.vjp(self.apply_head, head.params, *gathered)
-        u_slope, v_slope, scorer_gradient = slopes(*vectors)
+        u_slope, v_slope, scorer_gradient = gradient(*vectors)
         head_gradient, u_slope, v_slope = backward((u_slope, v_slope))
+        slope = u_slope, v_slope
         settings = update.rate, update.l2 / len(batch.users), update.step
-        tables = calls.descend(table, data.graph, rows, (u_slope, v_slope), settings, **graph)
+        tables = calls.descend(table, data.graph, rows, slope, settings, visited, **graph)
         heads = adam.descend(head, head_gradient, update)
         return Learning(*map(TableParams, tables, heads)), scorer_gradient

@@ -1,6 +1,7 @@
 """Training one candidate, as pure functions. Every schedule maps these."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ from jaxtyping import Array
 
 from smgjax.models import adam
 from smgjax.models.adam import Learning, Update
-from smgjax.models.encoder import Encoder
+from smgjax.models.encoder import Encoder, Gradient, Slopes
 from smgjax.models.interactions import Batch, Interactions
 from smgjax.models.losses import Loss
 from smgjax.models.sampler import Pool, Sampler
@@ -76,22 +77,26 @@ class Trainer:
         return jax.lax.fori_loop(0, steps, step, state)
 
     def step(self, data: Data, spec: Spec, state: State, batch: Batch) -> State:
-        features = data.interactions.features[batch.items]
+        features, in_tables = data.interactions.features, self.scorer.score_in_tables
 
-        def loss(u: Array, v: Array, params: Any) -> Array:
-            scores = self.scorer.score(spec.program, params, u, v, features)
-            return jnp.mean(jax.vmap(self.loss.apply, in_axes=(0, 1))(scores[0], scores[1:]))
+        def gradient(score: Callable[..., Array], *others: Any) -> Gradient:
+            def loss(u: Array, v: Array, params: Any) -> Array:
+                scores = score(spec.program, params, u, v, *others)
+                return jnp.mean(jax.vmap(self.loss.apply, in_axes=(0, 1))(scores[0], scores[1:]))
 
-        def slopes(u: Array, v: Array) -> tuple[Array, Array, Any]:
-            return jax.grad(loss, argnums=(0, 1, 2))(u, v, state.scorer.params)
+            return lambda u, v: jax.grad(loss, argnums=(0, 1, 2))(u, v, state.scorer.params)
 
+        slopes = Slopes(
+            gradient(self.scorer.score, features[batch.items]),
+            None if in_tables is None else gradient(in_tables, features, tuple(batch)),
+        )
         update = Update(spec.rate, spec.l2, state.step)
-        encoder, gradient = self.encoder.step(
+        encoder, of_scorer = self.encoder.step(
             state.encoder, data.interactions, batch, slopes, update
         )
         ends_epoch = (state.step + 1) % self.epoch_steps(data) == 0
         encoder = encoder._replace(params=self.encoder.project(encoder.params, ends_epoch))
-        return State(state.step + 1, encoder, adam.descend(state.scorer, gradient, update))
+        return State(state.step + 1, encoder, adam.descend(state.scorer, of_scorer, update))
 
     def model(self, data: Data, state: State) -> Model:
         users, items = self.encoder.apply(state.encoder.params, data.interactions)

@@ -19,6 +19,7 @@ from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams, trace
 from smgjax.models import adam
 from smgjax.models.interactions import to_interactions
 from smgjax.models.propagation import propagate
+from smgjax.models.sampler import Sampler
 from tests.metrics import oracle
 from tests.ranking.oracle import assert_ranks, random_world
 
@@ -54,6 +55,7 @@ def check_table(width, layers, batch, users=23, items=31):
         jnp.asarray(rng.integers(users, size=batch, dtype=np.int32)),
         jnp.asarray(rng.integers(users, users + items, (2, batch), dtype=np.int32)),
     )
+    visited = rows[0][::2], rows[1][:1]
     table, mean = (normal(rng, users + items, width) for _ in range(2))
     state = table, mean, jnp.asarray(rng.uniform(0.1, 1, table.shape).astype(np.float32))
     slopes = normal(rng, batch, width), normal(rng, 2, batch, width)
@@ -64,7 +66,7 @@ def check_table(width, layers, batch, users=23, items=31):
         def lookup(table):
             propagated = propagate(table, data, layers)
             return tuple(propagated[each] for each in rows), sum(
-                (table[x] ** 2).sum() for x in rows
+                (table[x] ** 2).sum() for x in visited
             )
 
         (vectors, _), backward = jax.vjp(lookup, state[0])
@@ -75,7 +77,7 @@ def check_table(width, layers, batch, users=23, items=31):
     def native(state, data):
         graph = {"users": users, "layers": layers}
         vectors = calls.gather(state[0], data.graph, *rows, **graph)
-        return vectors, calls.descend(state, data.graph, rows, slopes, update, **graph)
+        return vectors, calls.descend(state, data.graph, rows, slopes, update, visited, **graph)
 
     results = on_any_threads(native, state, data), reference(state, data)
     for found, expected in zip(*map(jax.tree.leaves, results), strict=True):
@@ -109,10 +111,49 @@ def traced_score(tree, inputs):
 
 def check_score(tree, inputs):
     """`score` and its gradient against the traced formula."""
-    results = native_score(tree, inputs), jax.device_get(traced_score(tree, inputs))
-    for found, expected in zip(*map(jax.tree.leaves, results), strict=True):
+    _assert_close(native_score(tree, inputs), traced_score(tree, inputs))
+
+
+def _assert_close(*results):
+    for found, expected in zip(*map(jax.tree.leaves, jax.device_get(results)), strict=True):
         assert np.isfinite(expected).all()
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-5 * np.abs(expected).max())
+
+
+def check_score_in_tables(tree, width, batch, choices, users=9, items=14):
+    """Against the traced formula on the rows that JAX picks out, many of which come twice."""
+    rng = np.random.default_rng(1)
+    *_, params, _, slopes = score_inputs(width, batch, choices)
+    tables = normal(rng, users, width), normal(rng, items, width)
+    inputs = *tables, params, normal(rng, items, 1), slopes
+    u, v = rng.integers(users - 1, size=batch), rng.integers(items, size=(choices, batch))
+    program = to_program(hoist(to_circuit(tree, expand=True)))
+
+    def native(users, items, params, features):
+        return calls.score_in_tables(
+            program, params, users, items, features, jax.device_put((u, v))
+        )
+
+    def traced(users, items, params, features):
+        return trace(tree)(users[u], items[v], params, features[v])
+
+    found = on_any_threads(jax.jit(functools.partial(_with_gradient, native)), *inputs)
+    _assert_close(found, jax.jit(functools.partial(_with_gradient, traced))(*inputs))
+
+
+def check_nth_missing(choices, users=40, items=70):
+    """Against each user's list of the items that they lack."""
+    rng = np.random.default_rng(0)
+    has = rng.permuted(
+        np.arange(items) < np.r_[1, items - 1, rng.integers(1, items, users - 2)][:, None], axis=1
+    )
+    train = csr_array(has.astype(np.float32))
+    degree = np.diff(train.indptr)
+    ranks = rng.integers(items - degree, size=(choices, users))
+    ranks[:1, ::3], ranks[:1, 1::3] = 0, (items - degree - 1)[1::3]
+    arguments = Sampler().pool(train).gaps, *jax.device_put((train.indptr[:-1], degree, ranks))
+    expected = np.stack([np.flatnonzero(~has[user])[ranks[:, user]] for user in range(users)], 1)
+    np.testing.assert_array_equal(calls.nth_missing(*arguments), expected)
 
 
 def check_random_scores(count, inputs):
@@ -159,6 +200,9 @@ def main():
     for width, layers, batch in [(5, 0, 9), (64, 0, 40), (19, 3, 2), (64, 2, 40)]:
         check_table(width, layers, batch)
     check_score(EVERY_PRIMITIVE, score_inputs(16, 531, 2))
+    check_score_in_tables(EVERY_PRIMITIVE, 16, 531, 2)
+    check_score_in_tables(EVERY_PRIMITIVE, 7, 19, 1)
+    check_nth_missing(11)
     check_random_scores(20, score_inputs(7, 19, 3))
     check_top_k([EVERY_PRIMITIVE, *oracle.random_trees(10)], 7, 131, 5, 4)
     check_top_k([EVERY_PRIMITIVE], 515, 33, 16, 33)

@@ -46,6 +46,20 @@ def test_score_and_gradient(shape):
     checks.check_score(checks.EVERY_PRIMITIVE, checks.score_inputs(*shape))
 
 
+@pytest.mark.parametrize("shape", [(2, 1, 1), (37, 19, 3), (64, 1031, 2)], ids=str)
+def test_score_and_gradient_in_tables(shape):
+    checks.check_score_in_tables(checks.EVERY_PRIMITIVE, *shape)
+
+
+def test_a_table_that_the_formula_does_not_read_gets_no_gradient():
+    checks.check_score_in_tables(parse("l2_norm(u) * popularity"), 16, 40, 2)
+
+
+@pytest.mark.parametrize("choices", [0, 1, 8, 19])
+def test_nth_missing(choices):
+    checks.check_nth_missing(choices)
+
+
 def test_score_and_gradient_of_random_formulas():
     checks.check_random_scores(120, checks.score_inputs(7, 19, 3))
 

@@ -17,7 +17,8 @@ from tests.models import oracle
 from tests.training.world import FORMULAS, LANGUAGE
 
 MATRIX = oracle.small_matrix()
-LAYERS, SIZE, RATE, L2, STEP = 2, 16, 0.01, 0.3, 1
+LAYERS, SIZE, RATE, L2, STEP = 2, 8, 0.01, 0.3, 1
+"""A batch has fewer rows than the table, except under the softmax."""
 
 
 def objective(params, encoder, metric, loss, data, batch):
@@ -47,6 +48,7 @@ def objective(params, encoder, metric, loss, data, batch):
         ("mf", FORMULAS[2], "hinge", "native"),
         ("lightgcn", FORMULAS[1], "softmax", "native"),
         ("ncf", FORMULAS[3], "bpr", "native"),
+        ("ncf", FORMULAS[2], "softmax", "native"),
         ("lightgcn", FORMULAS[1], "bpr", "csr"),
         ("mf", "mlp", "bpr", "csr"),
         ("lightgcn", "mlp", "hinge", "native"),

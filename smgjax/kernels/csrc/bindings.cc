@@ -1,4 +1,5 @@
 // The kernels as XLA custom calls. `kernels/calls.py` names the arguments and checks their shapes.
+#include "draw.h"
 #include "graph.h"
 #include "score.h"
 #include "top.h"
@@ -25,6 +26,17 @@ struct Call {
   int32_t* ints(int i) const { return static_cast<int32_t*>(argument(i).untyped_data()); }
   int64_t size(int i) const { return argument(i).element_count(); }
   int64_t extent(int i, int axis) const { return argument(i).dimensions()[axis]; }
+  // Argument i, as numbers of rows in another argument.
+  const int32_t* rows(int i, int table) const {
+    const int32_t* numbers = ints(i);
+    const uint32_t bound = extent(table, 0);
+    uint32_t outside = 0;
+    for (int64_t place = 0, end = size(i); place < end; ++place) {
+      outside |= uint32_t(numbers[place]) >= bound;
+    }
+    if (outside) throw std::out_of_range("A row is outside the table.");
+    return numbers;
+  }
   template <class T = float>
   T* out(int i) const { return static_cast<T*>(result(i).untyped_data()); }
 };
@@ -46,15 +58,8 @@ Graph graph_of(const Call& call) {
 
 // Arguments 4 to 6: the users' rows, the items' rows, the table.
 Batch batch_of(const Call& call, float* user_vectors, float* item_vectors) {
-  Batch batch{call.ints(4), call.ints(5), user_vectors, item_vectors,
-              call.size(4), call.size(4) + call.size(5), call.extent(6, 1)};
-  uint32_t largest = 0;
-  for (int argument : {4, 5}) {
-    const int32_t* rows = call.ints(argument);
-    for (int64_t i = call.size(argument); i--;) largest = std::max<uint32_t>(largest, rows[i]);
-  }
-  if (largest >= call.extent(6, 0)) throw std::out_of_range("A row is outside the table.");
-  return batch;
+  return {call.rows(4, 6), call.rows(5, 6), user_vectors, item_vectors,
+          call.size(4), call.size(4) + call.size(5), call.extent(6, 1)};
 }
 
 void gather(const Call& call) {
@@ -70,8 +75,13 @@ void gather(const Call& call) {
 void descend(const Call& call) {
   const Graph graph = graph_of(call);
   const Batch batch = batch_of(call, call.floats(9), call.floats(10));
-  const Adam adam(call.out(0), call.out(1), call.out(2), *call.floats(11), *call.floats(12),
-                  *call.ints(13));
+  std::vector<int32_t> visits(graph.rows);
+  for (int argument : {14, 15}) {
+    const int32_t* rows = call.rows(argument, 6);
+    for (int64_t i = call.size(argument); i--;) ++visits[rows[i]];
+  }
+  const Adam adam(call.out(0), call.out(1), call.out(2), visits.data(), *call.floats(11),
+                  *call.floats(12), *call.ints(13));
   with_strip(graph.layers ? kGraphStrip : batch.width, batch.width, [&](auto wide, auto whole) {
     if (graph.layers) descend_propagated<wide(), whole()>(call.crew, graph, adam, batch);
     else descend_plain<wide(), whole()>(call.crew, adam, graph.rows, batch);
@@ -86,10 +96,14 @@ Formula formula_of(const Call& call) {
   return {gates, call.floats(1), call.floats(2), call.floats(3), length, call.size(3)};
 }
 
-// Arguments 4 to 6: users, items, features.
+// Arguments 4 to 8: users, items, features and, if those are tables, the batch's rows in them.
 Pairs pairs_of(const Call& call) {
-  return {call.floats(4),    call.floats(5),    call.floats(6),
-          call.extent(5, 1), call.extent(5, 0), call.extent(6, 2)};
+  if (!call.size(7)) {
+    return {{call.floats(4)}, {call.floats(5)}, call.floats(6),
+            call.extent(5, 1), call.extent(5, 0), call.extent(6, 2)};
+  }
+  return {{call.floats(4), call.rows(7, 4)}, {call.floats(5), call.rows(8, 5)}, call.floats(6),
+          call.extent(8, 1), call.extent(8, 0), call.extent(6, 1)};
 }
 
 void score_pairs(const Call& call) {
@@ -97,8 +111,20 @@ void score_pairs(const Call& call) {
 }
 
 void score_pairs_gradient(const Call& call) {
-  const Gradient gradient{call.out(2), call.out(3), call.out(0), call.out(1), call.size(2)};
-  score_gradient(call.crew, formula_of(call), pairs_of(call), call.floats(7), gradient);
+  const Pairs pairs = pairs_of(call);
+  const Gradient gradient{{call.out(2), pairs.users.numbers}, {call.out(3), pairs.items.numbers},
+                          call.out(0), call.out(1), call.size(2)};
+  if (pairs.users.numbers) {
+    std::fill_n(call.out(2), call.size(4), 0.0f);
+    std::fill_n(call.out(3), call.size(5), 0.0f);
+  }
+  score_gradient(call.crew, formula_of(call), pairs, call.floats(9), gradient);
+}
+
+// Arguments: gaps, each user's first pair and degree, and the ranks.
+void draw(const Call& call) {
+  nth_missing(call.ints(0), call.ints(1), call.ints(2), call.ints(3), call.extent(3, 0),
+              call.extent(3, 1), call.out<int32_t>(0));
 }
 
 void rank(const Call& call) {
@@ -111,7 +137,8 @@ void rank(const Call& call) {
   std::fill(top.finite + count, top.finite + users, true);
 }
 
-constexpr void (*kKernels[])(const Call&) = {gather, descend, score_pairs, score_pairs_gradient, rank};
+constexpr void (*kKernels[])(const Call&) = {gather, descend, score_pairs, score_pairs_gradient,
+                                             rank,   draw};
 
 ffi::Error dispatch(int64_t kernel, ffi::ThreadPool pool, ffi::RemainingArgs arguments,
                     ffi::RemainingRets results) {

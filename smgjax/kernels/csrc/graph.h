@@ -152,7 +152,7 @@ void descend_propagated(const Crew& crew, const Graph& graph, const Adam& shared
     for (int side : {0, 1}) {
       chain.approach(side, &visits);
       for (int64_t row = graph.begin(side); row < graph.end(side); ++row) {
-        descend_strip(adam, row * width + column, count, chain.mean(row), visits.count(row));
+        descend_strip(adam, row * width + column, count, chain.mean(row), adam.visits[row]);
       }
     }
   });

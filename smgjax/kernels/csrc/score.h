@@ -4,14 +4,15 @@
 #include <vector>
 
 #include "gates.h"
+#include "rows.h"
 #include "threads.h"
 
 namespace smgjax {
 
 struct Pairs {
-  const float* users;     // count × width
-  const float* items;     // choices × count × width
-  const float* features;  // choices × count × feature_count
+  Vectors users;          // count
+  Vectors items;          // choices × count
+  const float* features;  // feature_count for each of the items' vectors
   int64_t count, choices, feature_count;
 };
 
@@ -42,16 +43,17 @@ class Evaluator {
     for (int32_t i : stages_[choice >= 0]) {
       const Gate& gate = formula_.gates[i];
       Vec* out = nodes_[i].value;
+      auto read = [=](auto rows) { rows_to_lanes(rows, left, out); };
       if (gate.arity) {
         apply(gate.op, nodes_[gate.a].value, nodes_[gate.b].value, out, width);
       } else if (gate.op == Op::U) {
-        rows_to_lanes(pairs_.users + first * width, left, width, out, kLanes * width);
+        pairs_.users.from(first, left, width, read);
       } else if (gate.op == Op::V) {
-        rows_to_lanes(pairs_.items + pair * width, left, width, out, kLanes * width);
+        pairs_.items.from(pair, left, width, read);
       } else {
         for (int64_t lane = 0; lane < kLanes; ++lane) {
-          int64_t at = (pair + std::min(lane, left - 1)) * pairs_.feature_count + gate.a;
-          (*out)[lane] = pairs_.features[at];
+          int64_t item = pairs_.items.number(pair + std::min(lane, left - 1));
+          (*out)[lane] = pairs_.features[item * pairs_.feature_count + gate.a];
         }
       }
     }
@@ -64,7 +66,7 @@ class Evaluator {
   }
 
   // Passes a stage's gradients down to its leaf, `u` or `v`, and writes that leaf's rows.
-  void backward(bool of_item, int64_t left, float* rows) {
+  void backward(bool of_item, int64_t place, int64_t left, const Vectors& out) {
     const int64_t width = formula_.width;
     bool written = false;
     for (auto i = stages_[of_item].rbegin(); i != stages_[of_item].rend(); ++i) {
@@ -74,11 +76,12 @@ class Evaluator {
       if (gate.arity) {
         pass_down(gate, node);
       } else if (gate.is_vector) {
-        lanes_to_rows(node.slope, left, width, rows, kLanes * width);
+        out.from(place, left, width, [&](auto rows) { lanes_to_rows(node.slope, left, rows); });
         written = true;
       }
     }
-    if (!written) std::fill_n(rows, std::min<int64_t>(left, kLanes) * width, 0.0f);
+    if (written || out.numbers) return;
+    std::fill_n(out.data + place * width, std::min<int64_t>(left, kLanes) * width, 0.0f);
   }
 
   // Adds the gradient of what the formula learns, over every pair so far.
@@ -170,17 +173,19 @@ inline void score(const Crew& crew, const Formula& formula, const Pairs& pairs, 
 }
 
 struct Gradient {
-  float *users, *items, *offsets, *weights;
+  Vectors users, items;
+  float *offsets, *weights;
   int64_t offset_count;
 };
 
 // Computes the forward pass again, which costs less than keeping it outside the cache.
+// A table's gradient must start at zero. It is summed by one thread, so that its order is fixed.
 inline void score_gradient(const Crew& crew, const Formula& formula, const Pairs& pairs,
                            const float* slopes, const Gradient& out) {
   const int64_t tasks = ceil_div(pairs.count, kScoreTask), width = formula.width;
   const int64_t learned = out.offset_count + width;
   std::vector<float> shares(tasks * learned);
-  crew.share(tasks, [&](int64_t task) {
+  (out.items.numbers ? Crew{} : crew).share(tasks, [&](int64_t task) {
     Evaluator evaluator(formula, pairs);
     const int64_t end = std::min(pairs.count, (task + 1) * kScoreTask);
     for (int64_t first = task * kScoreTask; first < end; first += kLanes) {
@@ -189,9 +194,9 @@ inline void score_gradient(const Crew& crew, const Formula& formula, const Pairs
         const int64_t pair = choice * pairs.count + first;
         evaluator.forward(first, choice);
         evaluator.seed(load(slopes + pair, end - first));
-        evaluator.backward(true, end - first, out.items + pair * width);
+        evaluator.backward(true, pair, end - first, out.items);
       }
-      evaluator.backward(false, end - first, out.users + first * width);
+      evaluator.backward(false, first, end - first, out.users);
     }
     float* share = shares.data() + task * learned;
     evaluator.add_learned(share, share + out.offset_count);

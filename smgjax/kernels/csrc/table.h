@@ -39,12 +39,14 @@ struct Visits {
 struct Adam {
   static constexpr double kFirst = 0.9, kSecond = 0.999, kEpsilon = 1e-8;
   float *table, *mean, *square;
-  float decay;  // Each visit to a row adds this multiple of the row to its gradient.
+  const int32_t* visits;  // How often each row is in the batch.
+  float decay;            // Each visit adds this multiple of the row to its gradient.
   float stride, epsilon;
 
   // Both bias corrections are folded into the stride and epsilon.
-  Adam(float* table, float* mean, float* square, float rate, float decay, int32_t step)
-      : table(table), mean(mean), square(square), decay(decay) {
+  Adam(float* table, float* mean, float* square, const int32_t* visits, float rate, float decay,
+       int32_t step)
+      : table(table), mean(mean), square(square), visits(visits), decay(decay) {
     double correction = std::sqrt(1 - std::pow(kSecond, step + 1));
     stride = rate * correction / (1 - std::pow(kFirst, step + 1));
     epsilon = kEpsilon * correction;
@@ -122,7 +124,7 @@ inline void gather_plain(const float* table, const Batch& batch) {
   }
 }
 
-// The batch holds the gradient of each visit. The table's gradient is never stored.
+// The batch holds a gradient for each of its rows. They are summed on the way into Adam.
 template <int kWide, bool kWhole>
 void descend_plain(const Crew& crew, const Adam& shared, int64_t rows, const Batch& batch) {
   constexpr int64_t kTask = 2048;
@@ -134,7 +136,7 @@ void descend_plain(const Crew& crew, const Adam& shared, int64_t rows, const Bat
       for (int64_t column = 0; column < width; column += kWide * kLanes) {
         int64_t count = kWhole ? kWide * kLanes : width - column;
         auto gradient = visit_sum<kWide>(visits, row, column, count);
-        descend_strip(adam, row * width + column, count, gradient, visits.count(row));
+        descend_strip(adam, row * width + column, count, gradient, adam.visits[row]);
       }
     }
   });

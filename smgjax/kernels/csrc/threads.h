@@ -18,7 +18,7 @@ namespace smgjax {
 
 // Threads that a kernel may call on besides its own. No result depends on their number.
 struct Crew {
-  int spare;
+  int spare = 0;
   std::function<void(std::function<void()>)> schedule;
 
   // The caller takes every task that no one else has begun, so a busy pool cannot stall it.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gates.h"
+#include "rows.h"
 #include "threads.h"
 
 namespace smgjax {
@@ -35,7 +36,7 @@ class Tiles {
       for (int64_t group = 0; gate.side() == kUser && group < groups; ++group) {
         const int64_t first = group * kLanes;
         if (gate.arity) run(i, group);
-        else rows_to_lanes(users + first * width, count - first, width, at(i, group));
+        else rows_to_lanes(run_of(users, first, width), count - first, at(i, group));
       }
     }
   }
@@ -51,7 +52,7 @@ class Tiles {
         if (gate.arity) {
           run(i, column);
         } else if (gate.op == Op::V) {
-          rows_to_lanes(items + first * width, left - first, width, at(i, column));
+          rows_to_lanes(run_of(items, first, width), left - first, at(i, column));
         } else {
           for (int64_t lane = 0; lane < kLanes; ++lane) {
             int64_t item = std::min(first + lane, left - 1);
