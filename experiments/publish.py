@@ -18,6 +18,7 @@ from absl import app
 
 from experiments import figure1b, figure3, table2, table3, table4, table5
 from experiments.core.cells import RESULTS, ROOT
+from experiments.racing import report as racing
 from experiments.timing import report
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
@@ -36,6 +37,10 @@ TABLES: Tables = {
     "speed-search": report.search,
     "speed-finalists": report.finalists,
     "speed-memory": report.memory,
+    "race-proxy": racing.proxy,
+    "race-contest": functools.partial(racing.contest, figures_at=_RESULTS),
+    "race-default": racing.default,
+    "race-calibration": racing.calibration,
 }
 """Each takes the folder of results, and gives Markdown."""
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from tabulate import tabulate
 
 
 class Code(str):
@@ -24,6 +26,11 @@ class Table:
     def lines(self) -> list[list[str]]:
         width = len(self.columns)
         return [[*row, *[""] * (width - len(row))] for row in (self.columns, *self.rows)]
+
+
+def markdown(rows: Sequence[Mapping[str, str]]) -> str:
+    """A table with no title, from cells that are Markdown already."""
+    return tabulate(rows, "keys", "github", disable_numparse=True) if rows else "Not run."
 
 
 def to_markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from tabulate import tabulate
-
+from experiments.core.machine import Machine
+from experiments.core.tables import markdown
 from smgjax.runs import files
 from smgjax.runs.tables import to_rows
 from smgjax.verdict.records import Evaluation
@@ -21,10 +21,6 @@ def _rows(results: Path, kind: str) -> list[dict[str, Any]]:
     return [files.read_json(path) for path in sorted((results / "speed").glob(f"{kind}-*.json"))]
 
 
-def markdown(rows: list[dict[str, Any]]) -> str:
-    return tabulate(rows, "keys", "github", disable_numparse=True) if rows else "Not run."
-
-
 def _work(row: dict[str, Any]) -> str:
     return f"{row['data']}, {'LightGCN' if row['layers'] else 'plain tables'}"
 
@@ -38,15 +34,18 @@ def _cell(timing: dict[str, Any] | None) -> str:
 
 def _ratios(row: dict[str, Any]) -> dict[str, str]:
     return {
-        f"÷ {_COLUMNS[name].lower().replace('pytorch', 'PyTorch')}": f"**{row['smgjax']['seconds'] / row[name]['seconds']:.2f}**"
-        for name in ("pytorch", "yardstick")
+        f"÷ {title}": f"**{row['smgjax']['seconds'] / row[name]['seconds']:.2f}**"
+        for name, title in (("pytorch", "tuned PyTorch"), ("yardstick", "yardstick"))
         if name in row
     }
 
 
-def _machines(rows: list[dict[str, Any]]) -> str:
-    from experiments.core.machine import Machine
+def _variant(row: dict[str, Any], name: str) -> str:
+    seconds = row[name]["seconds"]
+    return f"{seconds:.3g} s, {seconds / row['smgjax']['seconds']:.2f} ×"
 
+
+def _machines(rows: list[dict[str, Any]]) -> str:
     return "; ".join(sorted({Machine(**row["smgjax"]["machine"]).describe() for row in rows}))
 
 
@@ -66,7 +65,7 @@ def candidates(results: Path) -> str:
         {
             "Work": _work(row),
             **{
-                title: f"{row[name]['seconds']:.3g} s, {row[name]['seconds'] / row['smgjax']['seconds']:.2f} ×"
+                title: _variant(row, name)
                 for name, title in (("wide", "Wide language"), ("pure", "Pure JAX, 6 formulas"))
                 if name in row
             },

@@ -193,6 +193,10 @@ class Definition:
     published: bool = True
     ranked: Callable[[Sequence[Trial]], list[Trial]] = best_first
 
+    @property
+    def recipe(self) -> str:
+        return "paper" if self.published else "fast"
+
     def build(self, bench: Bench) -> Method:
         rule = self.equivalence(bench)
         if bench.config.servable:

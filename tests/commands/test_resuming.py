@@ -129,7 +129,7 @@ def test_a_newer_format_is_named(log, tmp_path, es_run):
     out = shutil.copytree(es_run[0], tmp_path / "run")
     config = json.loads((out / "config.json").read_text())
     (out / "config.json").write_text(json.dumps(config | {"format": 2}))
-    with pytest.raises(smgjax.SmgjaxError, match="format 2.*Upgrade"):
+    with pytest.raises(smgjax.SmgjaxError, match=r"format 2.*Upgrade"):
         smgjax.search(log, out=out, **small.ES)
 
 

@@ -1,0 +1,1 @@
+"""The evidence for the default search, and for the verdict."""

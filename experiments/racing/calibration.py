@@ -1,0 +1,58 @@
+"""Does the verdict see no gain where there is none, and see one where there is?"""
+
+import collections
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+import smgjax
+from experiments.racing.arena import Arena
+from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.load import load
+from smgjax.metrics.scaling import DOT
+from smgjax.ranking.measures import judged_users
+from smgjax.verdict import finals
+from smgjax.verdict.records import compare
+
+CASES = {
+    "redrawn": "Items redrawn uniformly",
+    "planted": "As it is",
+    "random-starts": "As it is, starting from random formulas alone",
+}
+_SEEDS = 5
+
+
+def against_itself(arena: Arena, trials: int) -> dict[str, Any]:
+    """The tuned dot product on five seeds against the same on five others."""
+    (dot,) = arena.tuned([(DOT, ())])
+    final = arena.dataset.final()
+    (entry,) = finals.retrain(arena.fit(final), [dot], range(2 * _SEEDS * trials), ())
+    scores = entry.per_user(len(judged_users(final.held_out))).reshape(trials, 2, _SEEDS, -1)
+    outcomes = (compare("dot", "dot", one - other).outcome for one, other in scores)
+    return {"outcomes": dict(collections.Counter(outcomes))}
+
+
+def redrawn(dataset: Dataset, seed: int) -> Dataset:
+    """Each user keeps their number of items, and gets items drawn uniformly."""
+    pairs = dataset.all_pairs().toarray()
+    fresh = load(csr_array(np.random.default_rng(seed).permuted(pairs, axis=1)))
+    return dataclasses.replace(fresh, name="redrawn", synthetic=True)
+
+
+def verdict(arena: Arena, case: str, seed: int, out: Path, **flags: Any) -> dict[str, Any]:
+    """A whole search, in one of the `CASES`."""
+    dataset = redrawn(arena.dataset, seed) if case == "redrawn" else arena.dataset
+    settings = arena.training | flags | {"seed": seed, "known_starts": case != "random-starts"}
+    result = smgjax.search(dataset, out=out, share=str(arena.store), progress=False, **settings)
+    assert result.verdict is not None
+    return {
+        "case": case,
+        "settings": settings,
+        "outcome": result.verdict.outcome,
+        "gain": result.verdict.gain,
+        "winner": result.winner.metric,
+        "hand_made": result.verdict.hand_made is None,
+    }

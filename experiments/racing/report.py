@@ -1,0 +1,122 @@
+"""The race's result files as Markdown, and as a figure."""
+
+import collections
+import statistics
+from pathlib import Path
+from typing import Any
+
+from experiments.core import plots
+from experiments.core.findings import NOTHING, mean, title
+from experiments.core.tables import markdown
+from experiments.racing.calibration import CASES
+from experiments.racing.contest import TITLES
+from smgjax.commands.progress import duration
+from smgjax.runs import files
+from smgjax.runs.results import SearchResult
+from smgjax.runs.tables import to_rows
+
+_FIGURE = "race.png"
+_OUTCOMES = ("better", "no_difference", "worse")
+
+
+def _cells(results: Path, kind: str) -> list[dict[str, Any]]:
+    return [files.read_json(path) for path in sorted((results / "race").glob(f"{kind}-*.json"))]
+
+
+def _place(cell: dict[str, Any]) -> str:
+    data, _, encoder = cell["place"].partition("/")
+    return f"{title(data)} with {title(encoder or 'mf').replace('Plain', 'plain')}"
+
+
+def proxy(results: Path) -> str:
+    def measured(found: dict[str, Any]) -> str:
+        return f"**{found['correlation']:.2f}** ({found['epochs']} epochs, {found['seconds']:.2f} s)"
+
+    return markdown(
+        [
+            {
+                "Data": _place(cell),
+                "Formulas": f"{len(cell['formulas'])} of {cell['drawn']} drawn",
+                "The race's first round": measured(cell["proxies"]["race"]),
+                "The paper's proxy": measured(cell["proxies"]["es"]),
+            }
+            for cell in _cells(results, "proxy")
+        ]
+    )
+
+
+def contest(results: Path, figures_at: str = "") -> str:
+    blocks = []
+    for cell in _cells(results, "contest"):
+        seeds = len(cell["searches"]["race"])
+        blocks.append(
+            f"**{_place(cell)}**: {seeds} searches of {cell['seconds']:g} s each, at "
+            f"{cell['dimensions']} dimensions, on {cell['searches']['race'][0]['machine']}."
+        )
+        blocks.append(markdown([_contestant(cell, name) for name in cell["rows"]]))
+    figure = f"![race]({figures_at}{_FIGURE})"
+    return "\n\n".join([*blocks, figure]) if blocks else markdown([])
+
+
+def _contestant(cell: dict[str, Any], name: str) -> dict[str, str]:
+    row, counts = cell["rows"][name], [each["trained"] for each in cell["searches"].get(name, ())]
+    lead, margin = row["lead_of_race"]["mean"], row["lead_of_race"]["margin"]
+    interval = f"{lead:+.4f} ({lead - margin:+.4f} to {lead + margin:+.4f})"
+    return {
+        "Method": TITLES.get(name, "No search: the dot product"),
+        "Trained": f"{statistics.fmean(counts):.0f}" if counts else NOTHING,
+        "Validation": mean(row["validation"]).text(),
+        "Second holdout": mean(row["holdout"]).text(),
+        "The race's lead": NOTHING if name == "race" else interval,
+    }
+
+
+def draw(results: Path) -> None:
+    cells, colours = _cells(results, "contest"), dict[str, str]()
+    figure, (part,) = plots.panels(1, len(cells), width=5 * len(cells), height=4)
+    for axes, cell in zip(part.axes, cells, strict=True):
+        end = cell["seconds"]
+        for place, name in enumerate(n for n in ("race", "es", "random") if n in cell["searches"]):
+            style = {"color": plots.colour(colours, name), "label": name}
+            for search in cell["searches"][name]:
+                times, bests = zip(*search["timeline"], strict=True)
+                axes.step([*times, max(end, times[-1])], [*bests, bests[-1]], where="post", **style)
+            tuned = cell["rows"][name]["validation"]
+            axes.plot([end * (1.05 + 0.03 * place)] * len(tuned), tuned, "o", markersize=4, **style)
+        dot = cell["rows"]["dot"]["validation"][0]
+        axes.axhline(dot, color=plots.QUOTED, linewidth=0.8, linestyle="--", label="tuned dot product")
+        axes.set(title=_place(cell), xlabel="Seconds", ylabel="Validation NDCG@20", xlim=(0, None))
+    part.suptitle("Lines: each search's best fitness so far. Dots: its winner after tuning.")
+    part.legend(*plots.legend_entries(part.axes[0]), loc="outside lower center", ncols=4, frameon=False)
+    with files.replacing(results / _FIGURE) as stream:
+        figure.savefig(stream, format="png", dpi=130)
+
+
+def default(results: Path) -> str:
+    blocks = []
+    for cell in _cells(results, "default"):
+        result = SearchResult.from_dict(cell["result"])
+        assert result.verdict is not None
+        flags = " ".join(f"--{name}={value}" for name, value in cell["settings"].items())
+        rows = to_rows([*result.contenders, *result.references])
+        blocks += [
+            f"**`smgjax search --data={result.data} {flags}`** trained {result.trained:,} "
+            f"candidates, and ended after {duration(result.seconds.total)} and at most "
+            f"{cell['peak_gb']:.1f} GB, on {cell['machine']}.",
+            markdown([row | {"metric": f"`{row['metric']}`"} for row in rows]),
+            "\n>\n".join("> " + line.replace("*", r"\*") for line in result.verdict.sentences),
+        ]
+    return "\n\n".join(blocks) or markdown([])
+
+
+def calibration(results: Path) -> str:
+    def line(data: str, case: str, counts: dict[str, int]) -> dict[str, str]:
+        outcomes = {f"`{name}`": str(counts.get(name, 0)) for name in _OUTCOMES}
+        return {"Data": data, "Case": case, "Trials": str(sum(counts.values())), **outcomes}
+
+    itself = "The tuned dot product against itself on other seeds"
+    rows = [line(_place(cell), itself, cell["outcomes"]) for cell in _cells(results, "itself")]
+    groups = collections.defaultdict(list)
+    for cell in _cells(results, "verdict"):
+        groups[_place(cell), CASES[cell["case"]]].append(cell["outcome"])
+    return markdown(rows + [line(*key, collections.Counter(each)) for key, each in groups.items()])

@@ -1,0 +1,75 @@
+"""The race's experiments, for real, on generated data."""
+
+import json
+
+import numpy as np
+import pytest
+import scipy.stats
+from matplotlib import image
+
+from experiments import race
+from experiments.core.cells import SMOKE_DATA
+from experiments.core.running import open_dataset
+from experiments.racing import arena, calibration, contest
+
+
+@pytest.fixture(scope="module")
+def part(smoke):
+    def run(name, **flags):
+        table = race.run(name, race.Plan(smoke, smoke / "runs", smoke=True, **flags))
+        cells = {path.stem: json.loads(path.read_text()) for path in smoke.glob("race/*.json")}
+        return table, cells
+
+    return run
+
+
+def test_the_second_holdout_comes_out_of_the_training_pairs():
+    whole = open_dataset(SMOKE_DATA, None)
+    split = arena.with_second_holdout(whole)
+    assert (split.train + split.test != whole.train).nnz == 0
+    assert (split.validation != whole.validation).nnz == 0
+    assert split.test.nnz == pytest.approx(whole.train.nnz / 10, rel=0.25)
+
+
+def test_redrawn_data_keeps_the_users_counts_and_nothing_else():
+    whole = open_dataset(SMOKE_DATA, None)
+    before, after = whole.all_pairs(), calibration.redrawn(whole, 0).all_pairs()
+    np.testing.assert_array_equal(before.sum(axis=1), after.sum(axis=1))
+    assert scipy.stats.chisquare(after.sum(axis=0)).pvalue > 0.01
+    assert scipy.stats.chisquare(before.sum(axis=0)).pvalue < 0.01
+
+
+def test_proxies_are_judged_on_distinct_good_formulas(part):
+    table, cells = part("proxy")
+    cell = cells["proxy-planted-mf"]
+    assert len(set(cell["formulas"])) == len(cell["converged"]) >= 6
+    assert min(cell["converged"]) >= 0.7 * cell["tuned_dot"]
+    ours, theirs = cell["proxies"]["race"], cell["proxies"]["es"]
+    assert np.mean(ours["fitness"]) > np.mean(theirs["fitness"])
+    assert f"{ours['correlation']:.2f}" in table
+
+
+def test_the_contest_compares_each_winner_with_the_races(part, smoke, monkeypatch):
+    flags = {"seconds": 0, "seeds": 1, "variants": ["es", "surrogate"]}
+    table, cells = part("contest", **flags)
+    rows = cells["contest-planted-mf"]["rows"]
+    assert list(rows) == ["race", "es", "surrogate", "dot"]
+    lead = rows["race"]["holdout"][0] - rows["dot"]["holdout"][0]
+    assert rows["dot"]["lead_of_race"]["mean"] == pytest.approx(lead)
+    assert f"{lead:+.4f}" in table and image.imread(smoke / "race.png").std() > 0
+    monkeypatch.setattr(contest, "search", None)
+    assert part("contest", **flags)[0] == table
+
+
+def test_the_default_search_is_shown_with_its_verdict(part, monkeypatch):
+    monkeypatch.setattr(race, "apart", lambda run, *given: run(*given) | {"peak_gb": 0})
+    table, cells = part("default")
+    result = cells["default-planted-mf-0"]["result"]
+    assert f"`{result['winner']['metric']}`" in table and "/" not in result["out"]
+
+
+def test_calibration_counts_every_trial(part):
+    table, cells = part("calibration", seeds=1)
+    assert sum(cells["itself-planted-mf"]["outcomes"].values()) == 2
+    assert cells["verdict-planted-mf-random-starts-0"]["settings"]["known_starts"] is False
+    assert len(table.splitlines()) == 2 + 1 + len(calibration.CASES)
