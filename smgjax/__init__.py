@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from smgjax.commands.export import export
     from smgjax.commands.fit import fit
     from smgjax.commands.recommend import recommend
+    from smgjax.commands.report import report
     from smgjax.commands.search import search
     from smgjax.datasets.summary import DataSummary
     from smgjax.errors import SmgjaxError
     from smgjax.metrics.tree import Kind, Operator
     from smgjax.models.encoder import Encoder
     from smgjax.models.losses import Loss
+    from smgjax.reporting.page import ReportResult
     from smgjax.runs.results import EvaluateResult, SearchResult
     from smgjax.serving.results import Explanation, ExportResult, FitResult, RecommendResult
 
@@ -33,6 +35,7 @@ __all__ = [
     "Loss",
     "Operator",
     "RecommendResult",
+    "ReportResult",
     "SearchResult",
     "SmgjaxError",
     "data",
@@ -41,6 +44,7 @@ __all__ = [
     "export",
     "fit",
     "recommend",
+    "report",
     "search",
 ]
 
@@ -55,6 +59,7 @@ _HOMES = {
     "Loss": "models.losses",
     "Operator": "metrics.tree",
     "RecommendResult": "serving.results",
+    "ReportResult": "reporting.page",
     "SearchResult": "runs.results",
     "SmgjaxError": "errors",
 }

@@ -3,6 +3,7 @@
 import dataclasses
 
 from smgjax.datasets.config import DataConfig
+from smgjax.reporting.config import ReportConfig
 from smgjax.searching.config import SearchConfig
 from smgjax.serving.config import (
     ExplainConfig,
@@ -57,6 +58,11 @@ COMMANDS = {
     ),
     "data": Command(
         "Say how a data set is read and split.", {"Data": (Source, Printing, DataConfig)}
+    ),
+    "report": Command(
+        "Write a search, finished or not, as one HTML page.",
+        {"Reporting": (ReportConfig, Printing)},
+        "RUN",
     ),
     "explain": Command(
         "Simplify a formula, and say whether a vector index can serve it.",

@@ -9,6 +9,7 @@ from typing import Any
 from smgjax.commands import ending, exploring
 from smgjax.commands.plan import Plan, Thrift, make_plan
 from smgjax.commands.progress import Progress, duration
+from smgjax.commands.report import leave_report
 from smgjax.commands.study import Study, read_earlier, survey
 from smgjax.commands.workbench import (
     Workbench,
@@ -74,10 +75,13 @@ def search(
     with open_workbench(wanted, out, compute, progress, began) as bench:
         progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
         try:
-            return _run(bench, study, asked, dataset, os.fspath(out))
+            result = _run(bench, study, asked, dataset, os.fspath(out))
         except KeyboardInterrupt:
             progress.say(f"Interrupted. {progress.best}The same command resumes {out}.")
+            leave_report(bench.folder, training.operators, progress)
             raise
+        leave_report(bench.folder, training.operators, progress)
+        return result
 
 
 def _run(

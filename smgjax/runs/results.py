@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import cattrs
+from markupsafe import Markup
 from tabulate import tabulate
 
 from smgjax.runs import files
-from smgjax.runs.tables import to_rows
+from smgjax.runs.tables import to_html, to_rows, typeset
 from smgjax.training.resources import Route
 from smgjax.verdict.records import Evaluation, Verdict
 
@@ -109,16 +110,9 @@ class SearchResult(Record):
 
     def describe(self) -> str:
         """The result as text for a terminal."""
-        blocks = [
-            f"Searched {_named(self)}: {self.trained:,} candidates trained in "
-            f"{self.seconds.search:,.0f} s, and {self.seconds.total:,.0f} s in all, on "
-            f"{self.route.describe()}. The run is in {self.out}."
-        ]
+        blocks = [self._title()]
         if self.surrogate:
-            facts = (
-                f"{k.replace('_', ' ')} {v:.3g}" for k, v in self.surrogate.items() if v is not None
-            )
-            blocks.append(f"Surrogate: {', '.join(facts)}.")
+            blocks.append(f"Surrogate: {self.surrogate_facts()}.")
         if self.finalists:
             blocks.append(
                 f"The best of the search and the dot product, untuned:\n{_table(self.finalists)}"
@@ -127,6 +121,27 @@ class SearchResult(Record):
             return "\n\n".join([*blocks, f"Best on validation: {self.winner.metric}"])
         blocks.append(f"Tuned alike:\n{_table([*self.contenders, *self.references])}")
         return "\n\n".join([*blocks, "\n".join(self.verdict.sentences)])
+
+    def surrogate_facts(self) -> str:
+        known = ((k, v) for k, v in (self.surrogate or {}).items() if v is not None)
+        return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in known)
+
+    def _title(self) -> str:
+        return (
+            f"Searched {_named(self)}: {self.trained:,} candidates trained in "
+            f"{self.seconds.search:,.0f} s, and {self.seconds.total:,.0f} s in all, on "
+            f"{self.route.describe()}. The run is in {self.out}."
+        )
+
+    def _repr_html_(self) -> str:
+        """The result in a notebook: the verdict, the winner typeset, and a table."""
+        winner = Markup('Best on validation: <span style="font-size: 1.4em">{}</span>')
+        return _for_notebook(
+            *(self.verdict.sentences if self.verdict else ["No verdict: nothing was tuned."]),
+            winner.format(typeset(self.winner.learned or self.winner.metric)),
+            to_html([*self.contenders, *self.references] or self.finalists),
+            self._title(),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,8 +157,19 @@ class EvaluateResult(Record):
 
     def describe(self) -> str:
         """The result as text for a terminal."""
-        title = f"Evaluated on {_named(self)} in {self.seconds:,.0f} s, on {self.route.describe()}."
-        return f"{title}\n\n{_table(self.results)}"
+        return f"{self._title()}\n\n{_table(self.results)}"
+
+    def _title(self) -> str:
+        return f"Evaluated on {_named(self)} in {self.seconds:,.0f} s, on {self.route.describe()}."
+
+    def _repr_html_(self) -> str:
+        return _for_notebook(to_html(self.results), self._title())
+
+
+def _for_notebook(*blocks: str) -> str:
+    """Escapes all but `Markup`. The classes keep MathJax from reading a $ in a file's name."""
+    block = Markup('<div class="tex2jax_ignore mathjax_ignore" style="margin: 0.6em 0">{}</div>')
+    return str(Markup().join(map(block.format, blocks)))
 
 
 def _named(result: SearchResult | EvaluateResult) -> str:

@@ -1,8 +1,24 @@
-"""Evaluations as the rows of a table."""
+"""Evaluations laid out for reading: as the rows of a table, and with their formulas typeset."""
 
+import html
+import itertools
 from collections.abc import Sequence
+from xml.etree.ElementTree import Element
 
+from markupsafe import Markup, escape
+from tabulate import tabulate
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.printing import to_latex
+from smgjax.metrics.scaling import split_scale
+from smgjax.metrics.tree import Operator, Tree
+from smgjax.training.components import stand_ins
 from smgjax.verdict.records import Evaluation, ndcg
+
+# A user's operator brings its own LaTeX, which could otherwise write links and styles.
+_ATTRIBUTES = {"accent", "fence", "form", "linethickness", "mathvariant", "stretchy", "width"}
 
 
 def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
@@ -12,12 +28,15 @@ def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
     return [{name: row.get(name, "") for name in names} for row in rows]
 
 
-def _row(evaluation: Evaluation) -> dict[str, str]:
-    settings = [
+def trained_with(evaluation: Evaluation) -> str:
+    return ", ".join(
         value if isinstance(value, str) else f"{name} {value:g}"
         for name, value in evaluation.settings.items()
-    ]
-    row = {"metric": evaluation.metric, "trained with": ", ".join(settings)}
+    )
+
+
+def _row(evaluation: Evaluation) -> dict[str, str]:
+    row = {"metric": evaluation.metric, "trained with": trained_with(evaluation)}
     if evaluation.status != "ok":
         row["status"] = evaluation.status
     if evaluation.validation:
@@ -26,3 +45,48 @@ def _row(evaluation: Evaluation) -> dict[str, str]:
         spread = f" ± {evaluation.test_spread[name]:.4f}" if evaluation.test_spread else ""
         row[f"test {name}"] = f"{value:.4f}{spread}"
     return row
+
+
+def to_html(evaluations: Sequence[Evaluation]) -> Markup:
+    rows = [
+        {escape(name): (typeset if name == "metric" else escape)(row[name]) for name in row}
+        for row in to_rows(evaluations)
+    ]
+    return Markup(tabulate(rows, "keys", "unsafehtml", disable_numparse=True))
+
+
+def shown_tree(metric: str, operators: Sequence[Operator] = ()) -> Tree | None:
+    """A metric's tree, even without the user's operators. None for a name such as `popularity`."""
+    try:
+        tree = parse(metric, [*operators, *stand_ins(metric, operators)])
+    except SmgjaxError:
+        return None
+    return tree if tree.children else None
+
+
+def typeset(metric: str, operators: Sequence[Operator] = ()) -> Markup:
+    """A formula as MathML, which a browser lays out with no script. Anything else is text."""
+    from latex2mathml.converter import convert_to_element
+
+    if (tree := shown_tree(metric, operators)) is None:
+        return escape(metric)
+    scale, rest = split_scale(tree)
+    if scale < 0 and scale != -1:  # With its sign in front, the factor needs no brackets.
+        tree = op.NEGATE(op.TIMES(op.NUMBER(constant=-scale), rest))
+    try:
+        parts = Markup().join(map(_markup, convert_to_element(to_latex(tree))))
+    except Exception:  # A user's LaTeX may be wrong, and the converter's errors share no base.
+        return escape(metric)
+    return Markup('<math displaystyle="true" aria-label="{}">{}</math>').format(metric, parts)
+
+
+def _markup(element: Element) -> Markup:
+    """The converter leaves character references in its text, and escapes nothing."""
+    for before, child in itertools.pairwise(element):
+        follows_operator = before.tag == "mo" and before.get("form") != "postfix"
+        if follows_operator and html.unescape(child.text or "") == "−":
+            child.set("form", "prefix")  # It is a sign, and takes no space around it.
+    kept = [(name, value) for name, value in element.items() if name in _ATTRIBUTES]
+    attributes = Markup().join(Markup(' {}="{}"').format(*each) for each in kept)
+    inner = escape(html.unescape(element.text or "")) + Markup().join(map(_markup, element))
+    return Markup("<{0}{1}>{2}</{0}>").format(element.tag, attributes, inner)

@@ -1,0 +1,74 @@
+"""A search's config, as the command that it came from."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from smgjax.datasets.config import DataConfig
+from smgjax.runs.folder import RunConfig
+from smgjax.searching.config import SearchConfig
+from smgjax.searching.methods import METHODS
+from smgjax.training.config import TrainingConfig
+
+_IN_MEMORY = ("frame", "matrix")
+_ALWAYS = ("method", "encoder", "dimensions", "seed")
+_COMPONENTS = ("operators", "encoder", "loss")
+
+
+def command(config: RunConfig, out: str | None = None) -> str:
+    """A shell command or, if the data was handed over in Python, a call."""
+    settings = _settings(config) | ({} if out is None else {"out": out})
+    if config.source in _IN_MEMORY:
+        arguments = [f"{name}={value!r}" for name, value in settings.items()]
+        return f"smgjax.search({', '.join([config.source, *arguments])})"
+    flags = _flags({"data": config.source} | settings)
+    return " ".join(["smgjax search", *flags])
+
+
+def own_components(config: RunConfig) -> list[str]:
+    """Such as `operator lorentz`. A run folder keeps their names, and never says where they are."""
+    return [
+        f"{kind.removesuffix('s') if kind == 'operators' else kind} {each.partition('#')[0]}"
+        for kind in _COMPONENTS
+        for each in _listed(config.settings[kind])
+        if "#" in (each or "")
+    ]
+
+
+def _settings(config: RunConfig) -> dict[str, Any]:
+    """Those that are not as they would be by default."""
+    saved = config.reading | config.settings
+    defaults = {
+        field.name: field.default
+        for each in (SearchConfig, TrainingConfig, DataConfig)
+        for field in dataclasses.fields(each)
+    }
+    defaults |= METHODS[saved["method"]].defaults | {"operators": []}
+    if saved["time_budget"] and saved["generations"] == (config.plan or {})["generations"]:
+        defaults["generations"] = None  # Left out, the budget would choose them.
+    names = [
+        *_ALWAYS,
+        *(name for name in defaults if saved.get(name, defaults[name]) != defaults[name]),
+    ]
+    return {name: _unnamed(saved[name]) if name in _COMPONENTS else saved[name] for name in names}
+
+
+def _unnamed(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unnamed, value))
+    return "FILE.py:NAME" if "#" in value else value
+
+
+def _flags(settings: dict[str, Any]) -> Iterator[str]:
+    for name, values in settings.items():
+        for value in _listed(values):
+            if isinstance(value, bool):
+                yield f"--{name}" if value else f"--no{name}"
+            else:
+                text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+                yield f"--{name}={shlex.quote(text)}"
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
