@@ -1,7 +1,7 @@
 """Is the default search better than the paper's, and can its verdict be trusted?
 
     python -m experiments.race --part=proxy        # does the first round foretell the end?
-    python -m experiments.race --part=contest      # the methods, and the race's parts, at equal time
+    python -m experiments.race --part=contest      # the methods and their parts, at equal time
     python -m experiments.race --part=default      # the default search, with its verdict
     python -m experiments.race --part=calibration  # how often the verdict is wrong
 
@@ -72,7 +72,9 @@ def _proxy(plan: Plan) -> None:
 
 
 def _contest(plan: Plan) -> None:
-    names = [lookup("variant", each, {name: name for name in contest.TITLES}) for each in plan.variants]
+    names = [
+        lookup("variant", each, {name: name for name in contest.TITLES}) for each in plan.variants
+    ]
     for place, whole in plan.arenas(_BOTH).items():
         site = dataclasses.replace(whole, dataset=arena.with_second_holdout(whole.dataset))
         facts = {"place": place, "dimensions": site.setup.dimensions, "seconds": plan.seconds}

@@ -30,7 +30,9 @@ def _place(cell: dict[str, Any]) -> str:
 
 def proxy(results: Path) -> str:
     def measured(found: dict[str, Any]) -> str:
-        return f"**{found['correlation']:.2f}** ({found['epochs']} epochs, {found['seconds']:.2f} s)"
+        return (
+            f"**{found['correlation']:.2f}** ({found['epochs']} epochs, {found['seconds']:.2f} s)"
+        )
 
     return markdown(
         [
@@ -84,10 +86,14 @@ def draw(results: Path) -> None:
             tuned = cell["rows"][name]["validation"]
             axes.plot([end * (1.05 + 0.03 * place)] * len(tuned), tuned, "o", markersize=4, **style)
         dot = cell["rows"]["dot"]["validation"][0]
-        axes.axhline(dot, color=plots.QUOTED, linewidth=0.8, linestyle="--", label="tuned dot product")
+        axes.axhline(
+            dot, color=plots.QUOTED, linewidth=0.8, linestyle="--", label="tuned dot product"
+        )
         axes.set(title=_place(cell), xlabel="Seconds", ylabel="Validation NDCG@20", xlim=(0, None))
     part.suptitle("Lines: each search's best fitness so far. Dots: its winner after tuning.")
-    part.legend(*plots.legend_entries(part.axes[0]), loc="outside lower center", ncols=4, frameon=False)
+    part.legend(
+        *plots.legend_entries(part.axes[0]), loc="outside lower center", ncols=4, frameon=False
+    )
     with files.replacing(results / _FIGURE) as stream:
         figure.savefig(stream, format="png", dpi=130)
 

@@ -41,14 +41,17 @@ def tuned(data: str, layers: int, epochs: int, device: str) -> dict[str, Any]:
 
     def step(batch: torch.Tensor) -> None:
         rows, size = batch.reshape(-1), batch.shape[1]
-        user, liked, other = layer_mean(table).index_select(0, rows).view(3, size, -1)
+        vectors = layer_mean(table).index_select(0, rows)
+        user, liked, other = vectors.view(3, size, -1)
         apart = other - liked
         weight = torch.sigmoid((user * apart).sum(1, keepdim=True)) / size
         pull = weight * user
-        slope.zero_().index_add_(0, rows, torch.cat([weight * apart, -pull, pull]))
-        table.grad = layer_mean(slope).index_add_(
-            0, rows, table.index_select(0, rows), alpha=L2 / size
-        )
+        slopes = torch.cat([weight * apart, -pull, pull])
+        if layers:
+            spread = layer_mean(slope.zero_().index_add_(0, rows, slopes))
+            table.grad = spread.index_add_(0, rows, table.index_select(0, rows), alpha=L2 / size)
+        else:
+            table.grad = slope.zero_().index_add_(0, rows, slopes.add_(vectors, alpha=L2 / size))
         optimizer.step()
 
     return _timed(holdout, epochs, step, lambda: layer_mean(table), device, None)

@@ -29,7 +29,8 @@ def _cell(timing: dict[str, Any] | None) -> str:
     if timing is None:
         return "–"
     quality = "extrapolated" if timing["ndcg"] is None else f"{timing['ndcg']:.4f}"
-    return f"{timing['seconds']:.3g} s ({quality})"
+    seconds = timing["seconds"]
+    return f"{seconds:{'.3g' if seconds < 100 else ',.0f'}} s ({quality})"
 
 
 def _ratios(row: dict[str, Any]) -> dict[str, str]:

@@ -56,7 +56,7 @@ def search(
     asked, reading, training, compute = configs
     start_jax(compute)
     definition = METHODS[asked.method]
-    recipe = training.recipe or ("paper" if definition.published else "fast")
+    recipe = training.recipe or definition.recipe
     training = with_components(dataclasses.replace(training, recipe=recipe))
     against = None if asked.against is None else parse(asked.against, training.operators)
     earlier = read_earlier(asked.start_from, training)
