@@ -16,7 +16,7 @@ def panels(rows: int, columns: int, width: float, height: float) -> tuple["Figur
     figure = Figure(figsize=(width, height * rows), layout="constrained")
     parts = list(figure.subfigures(rows, 1, squeeze=False).flat)
     for part in parts:
-        for axes in part.subplots(1, columns):
+        for axes in part.subplots(1, columns, squeeze=False).flat:
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", color="#dddddd", linewidth=0.6)
             axes.set_axisbelow(True)

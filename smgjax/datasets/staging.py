@@ -78,7 +78,10 @@ def scratch(source: str) -> Iterator[Scratch]:
         }
         try:
             with duckdb.connect(config=settings) as db:
-                db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                db.execute("SET TimeZone = 'UTC'")
+                # In a notebook without ipywidgets the bar is off, and setting it is an error.
+                if db.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+                    db.execute("SET enable_progress_bar = false")
                 yield Scratch(db, Path(folder))
         except duckdb.Error as error:
             raise SmgjaxError(f"Cannot read {source}: {str(error).splitlines()[0]}") from None

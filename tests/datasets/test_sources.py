@@ -186,7 +186,7 @@ def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
     try:
         with pytest.raises(KeyboardInterrupt), scratch("log") as work:
             timer.start()
-            work.row("SELECT sum(hash(range)) FROM range(10_000_000_000)")
+            work.row("SELECT sum(hash(range)) FROM range(500_000_000)")
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)

@@ -57,7 +57,7 @@ def test_the_contest_compares_each_winner_with_the_races(part, smoke, monkeypatc
     lead = rows["race"]["holdout"][0] - rows["dot"]["holdout"][0]
     assert rows["dot"]["lead_of_race"]["mean"] == pytest.approx(lead)
     assert f"{lead:+.4f}" in table and image.imread(smoke / "race.png").std() > 0
-    monkeypatch.setattr(contest, "search", None)
+    monkeypatch.setattr(contest, "search", lambda *_: pytest.fail("It searched again."))
     assert part("contest", **flags)[0] == table
 
 

@@ -38,7 +38,7 @@ def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
 
 def test_a_search_with_a_users_operator_compiles_once(tmp_path, compilations):
     log, out = small.write_log(tmp_path / "log.csv"), tmp_path / "run"
-    settings = small.ES | {"operators": LORENTZ}
+    settings = small.ES | {"operators": LORENTZ, "method": "random"}
     smgjax.search(log, out=out, **settings | {"generations": 0})
     trainers = compilations.count("jit(advance)")
     assert 1 <= trainers <= 2  # For the training pairs, and for those with the validation pairs.

@@ -5,7 +5,8 @@ import json
 from tests.commands import small
 
 NAME = "<img src=x onerror=alert(1)> {{ 7 * 7 }} it's $HOME"
-SETTINGS = small.RACE | {"finalists": 1, "rate": 0.02, "against": "dot(u, ones) * dot(v, ones)"}
+HOPELESS = "dot(u, ones) * dot(v, ones)"
+SETTINGS = small.RACE | {"finalists": 1, "rate": 0.02, "against": HOPELESS, "seeds": 5}
 
 
 def change(path, **fields):

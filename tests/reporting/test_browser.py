@@ -61,7 +61,7 @@ def test_a_long_formula_is_typeset_and_drawn_within_a_phones_width(show, run):
     smgjax.report(run)
     page = show(run, width=360)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    over, under = boxes(page, "#formula mfrac > *")[:2]
+    over, under = boxes(page, "#formula mfrac:not(mfrac mfrac) > *")[:2]
     assert over["bottom"] <= under["top"]
     nodes = boxes(page, "#formula .tree rect")
     assert len(nodes) == parse(LONG).size == len(boxes(page, "#formula .tree path")) + 1

@@ -64,8 +64,8 @@ def test_the_server_gives_the_models_items_and_ids_stay_text(server, fitted, met
 
 
 def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitted, tmp_path):
-    seen = [0, 45, 90, 1500, 3995]
-    run, order = generated(fitted, tmp_path / "run", 4000, 8, seen)
+    seen = [0, 45, 90, 1500, 11_995]  # With far fewer items, the planner rightly reads them all.
+    run, order = generated(fitted, tmp_path / "run", 12_000, 8, seen)
     result, agreement = load(server, run, tmp_path / "out", schema="large")
     assert result.agreement == 1
     (query,) = server.rows("SELECT query::text FROM large.users WHERE id = '0'")

@@ -1,6 +1,7 @@
 import runpy
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -27,6 +28,10 @@ def module(path, text):
     return runpy.run_path(path)
 
 
+def jax_scores(tree, u, params):
+    return trace(tree)(jnp.asarray(u), jnp.asarray(V), params, jnp.asarray(FEATURES))
+
+
 def numpy_scores(path, tree):
     found = separate(frozen(tree))
     text = source.numpy_source(tree, PARAMS.weights, found if type(found) is Separation else PLAIN)
@@ -50,7 +55,7 @@ def test_jax_numpy_and_torch_agree_on_random_trees(tmp_path):
         exact, tolerance = oracle.with_tolerance(tree, U, V, PARAMS, FEATURES, rounding=6e-8)
         room = 1e-5 * np.maximum(1, np.abs(exact))
         compared.append(stable := np.isfinite(exact) & (tolerance <= 5 * room))
-        expected = np.asarray(trace(tree)(U, V, PARAMS, FEATURES))
+        expected = np.asarray(jax_scores(tree, U, PARAMS))
         from_torch = torch_scores(tmp_path / "t.py", tree)[0].detach().numpy()
         for found in numpy_scores(tmp_path / "n.py", tree), from_torch:
             assert found.dtype == np.float32
@@ -69,7 +74,7 @@ def test_jax_numpy_and_torch_agree_on_random_trees(tmp_path):
 )
 def test_the_torch_module_has_jaxs_gradients(tmp_path, text):
     tree = parse(text, [own.LARGER, own.BLEND, own.PEAK])
-    total = jax.jit(jax.value_and_grad(lambda u, p: trace(tree)(u, V, p, FEATURES).sum(), (0, 1)))
+    total = jax.jit(jax.value_and_grad(lambda u, p: jax_scores(tree, u, p).sum(), (0, 1)))
     value, (by_u, by_params) = jax.device_get(total(U, PARAMS))
     scores, similarity, u = torch_scores(tmp_path / "t.py", tree)
     scores.sum().backward()
