@@ -16,7 +16,7 @@ from pathlib import Path
 
 from absl import app
 
-from experiments import figure1b, figure3, table2, table3, table4, table5
+from experiments import figure1b, figure3, loading, pipeline, table2, table3, table4, table5
 from experiments.core.cells import RESULTS, ROOT
 from experiments.racing import report as racing
 from experiments.timing import report
@@ -37,6 +37,8 @@ TABLES: Tables = {
     "speed-search": report.search,
     "speed-finalists": report.finalists,
     "speed-memory": report.memory,
+    "loading": loading.table,
+    "pipeline": pipeline.table,
     "race-proxy": racing.proxy,
     "race-contest": functools.partial(racing.contest, figures_at=_RESULTS),
     "race-default": racing.default,

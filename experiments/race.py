@@ -78,7 +78,7 @@ def _contest(plan: Plan) -> None:
     for place, whole in plan.arenas(_BOTH).items():
         site = dataclasses.replace(whole, dataset=arena.with_second_holdout(whole.dataset))
         facts = {"place": place, "dimensions": site.setup.dimensions, "seconds": plan.seconds}
-        tag, seeds = "{place}-{dimensions}d-{seconds:g}s".format(**facts), range(plan.seeds or 3)
+        tag, seeds = f"{place}-{site.setup.dimensions}d-{plan.seconds:g}s", range(plan.seeds or 3)
         searches = {
             name: [
                 plan.cell(
@@ -110,8 +110,9 @@ def _calibration(plan: Plan) -> None:
         for seed in range(plan.seeds or 10):
             for case in calibration.CASES:
                 name = f"verdict-{place}-{case}-{seed}".replace("/", "-")
-                run = calibration.verdict, site, case, seed, plan.runs / name
-                plan.cell(name, functools.partial(*run, **plan.search_flags()), place=place)
+                run = site, case, seed, plan.runs / name
+                search = functools.partial(calibration.verdict, *run, **plan.search_flags())
+                plan.cell(name, search, place=place)
 
 
 PARTS = {
@@ -135,8 +136,9 @@ def main(_: list[str]) -> None:
     smoke = Path(tempfile.mkdtemp(prefix="smgjax-smoke-")) if given.smoke else None
     places = (smoke, smoke) if smoke else (RESULTS, ROOT / "runs" / "experiments")
     names = [field.name for field in dataclasses.fields(Plan)][2:]
+    settings: dict[str, Any] = {name: given[name].value for name in names}
     try:
-        print(run(given.part, Plan(*places, **{name: given[name].value for name in names})))
+        print(run(given.part, Plan(*places, **settings)))
     except SmgjaxError as error:
         sys.exit(f"race: {error}")
 

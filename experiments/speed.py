@@ -83,7 +83,7 @@ def _candidates() -> Rows:
 
 def _search() -> Rows:
     data, generations = _DATA.value[0], _GENERATIONS.value
-    row = {"data": data, "generations": generations}
+    row: dict[str, Any] = {"data": data, "generations": generations}
     row["smgjax"] = apart(ours.search, data, generations, {})
     backend = row["smgjax"]["backend"]
     yield f"search-{data}-{generations}-{backend}", row | _elsewhere(data, 3, 10, backend)

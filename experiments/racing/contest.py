@@ -109,12 +109,13 @@ def judge(arena: Arena, searches: Mapping[str, Sequence[Mapping[str, Any]]]) -> 
         name: [_entrant(each["winner"], hinted=name not in ("es", "random")) for each in own]
         for name, own in searches.items()
     }
-    for name, own in {**entrants, "dot": [(DOT, [])] * len(searches["race"])}.items():
-        distinct = list(dict.fromkeys((tree, tuple(hints)) for tree, hints in own))
+    entrants["dot"] = [(DOT, ())] * len(searches["race"])
+    for name, own in entrants.items():
+        distinct = list(dict.fromkeys(own))
         tuned = dict(zip(distinct, arena.tuned(distinct), strict=True))
         entries = [
-            finals.retrain(arena.fit(final), [tuned[tree, tuple(hints)]], _seeds(place), ())[0]
-            for place, (tree, hints) in enumerate(own)
+            finals.retrain(arena.fit(final), [tuned[entrant]], _seeds(place), ())[0]
+            for place, entrant in enumerate(own)
         ]
         scores[name] = np.stack([entry.per_user(users).mean(axis=0) for entry in entries])
         rows[name] = {
@@ -126,10 +127,10 @@ def judge(arena: Arena, searches: Mapping[str, Sequence[Mapping[str, Any]]]) -> 
     return rows
 
 
-def _entrant(winner: Mapping[str, Any], hinted: bool) -> tuple[Any, list[Candidate]]:
+def _entrant(winner: Mapping[str, Any], hinted: bool) -> tuple[Any, tuple[Candidate, ...]]:
     """As in a verdict, the tuning also starts from the settings that a race has found."""
     candidate = Candidate(**{**winner, "metric": parse(winner["metric"])})
-    return candidate.metric, [candidate] * hinted
+    return candidate.metric, (candidate,) * hinted
 
 
 def _seeds(place: int) -> range:

@@ -20,5 +20,8 @@ def _with_peak(measurement: Callable[..., dict[str, Any]], *arguments: Any) -> d
     if "jax" in sys.modules:
         sys.modules["jax"].config.update("jax_enable_compilation_cache", False)
     found = measurement(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {**found, "peak_gb": peak / (2**30 if sys.platform == "darwin" else 2**20)}
+    return {**found, "peak_gb": peak_gb(resource.getrusage(resource.RUSAGE_SELF))}
+
+
+def peak_gb(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)

@@ -124,8 +124,9 @@ def _graph(train: scipy.sparse.csr_array) -> torch.Tensor:
     degrees = np.diff(both.indptr)
     weights = (np.repeat(degrees, degrees) * degrees[both.indices].astype(np.float32)) ** -0.5
     arrays = both.indptr.astype(np.int32), both.indices.astype(np.int32), weights.astype(np.float32)
+    starts, columns, values = map(torch.from_numpy, arrays)
     with warnings.catch_warnings(action="ignore"):
-        return torch.sparse_csr_tensor(*map(torch.from_numpy, arrays), both.shape)  # type: ignore[call-arg]
+        return torch.sparse_csr_tensor(starts, columns, values, both.shape)
 
 
 def _batches(train: scipy.sparse.csr_array, device: str) -> Iterator[torch.Tensor]:

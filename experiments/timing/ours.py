@@ -97,7 +97,7 @@ def growth(users: int, items: int, pairs: int, steps: int, ranked: int) -> dict[
         return trained - began, time.perf_counter() - trained
 
     count = getattr(schedule, "workers", schedule.group_size)
-    times = np.array(list(schedule.map([lambda _, t=t: one(t) for t in _trees("paper", count)])))  # type: ignore[misc]
+    times = np.array(list(schedule.map([lambda _, t=t: one(t) for t in _trees("paper", count)])))
     return {
         "pairs": pairs,
         "in_flight": count,

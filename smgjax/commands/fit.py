@@ -53,7 +53,8 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
             given. Anything else is taken as `data`.
         **settings: The flags of `smgjax fit`. `data` may be a frame or a SciPy matrix too.
     """
-    began, recorded = time.monotonic(), []
+    began = time.monotonic()
+    recorded: list[Any] = []
     settings = {name: value for name, value in settings.items() if value is not None}
     if source is not None and ("data" in settings or is_run(source)):
         distribute(settings, *_CONFIGS)
@@ -88,7 +89,7 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
         epochs = chosen.epochs if chosen else config.fixed_epochs
         job = Job(setup.candidate(tree), training.seed, epochs, keep=frozenset({"model"}))
         outcome = _train(bench, setup, dataset, job)
-        used = job.candidate.describe() | {"epochs": epochs}
+        used: dict[str, Any] = job.candidate.describe() | {"epochs": epochs}
         result = FitResult(
             *(used.pop("metric"), outcome.learned, used, chosen.measures if chosen else None),
             *(dataset.name, dataset.synthetic),

@@ -19,7 +19,7 @@ def tuned_reference(bench: Workbench, name: str, development: Holdout, k: int) -
     settings, measures = bench.checkpoint.once(
         f"{name}/tuned", lambda: references.tune(name, development, k)
     )
-    return Evaluation(name, "ok", settings, measures)
+    return Evaluation(name, "ok", {**settings}, measures)
 
 
 def skipped(bench: Workbench, name: str, reason: str) -> Evaluation:

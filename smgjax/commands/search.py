@@ -60,7 +60,8 @@ def search(
     training = with_components(dataclasses.replace(training, recipe=recipe))
     against = None if asked.against is None else parse(asked.against, training.operators)
     earlier = read_earlier(asked.start_from, training)
-    config = dataclasses.replace(definition.complete(asked), against=against and to_text(against))
+    named = None if against is None else to_text(against)
+    config = dataclasses.replace(definition.complete(asked), against=named)
     progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
@@ -153,8 +154,8 @@ def _announce(progress: Progress, study: Study, plan: Plan) -> None:
     thrift, pairs = plan.thrift, study.development.held_out
     cuts = [
         (thrift.share < 1, f"tuning on {thrift.share:.0%} of the users"),
-        (thrift.finalists < study.config.finalists, f"{thrift.finalists} finalists"),
-        (thrift.rounds < Thrift().rounds, f"{thrift.rounds} rounds of tuning"),
+        (thrift.finalists < study.config.finalists, f"{thrift.finalists} of the finalists"),
+        (thrift.rounds < Thrift().rounds, f"tuning up to round {thrift.rounds}"),
         (thrift.epochs < 1, f"{thrift.epochs:.0%} of the recipe's most epochs"),
         (
             (thrift.judged or pairs.shape[0]) < pairs.shape[0],

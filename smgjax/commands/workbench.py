@@ -38,7 +38,7 @@ def start_jax(compute: ComputeConfig) -> None:
     """Joins any other processes, and keeps compiled code unless JAX has been told where to."""
     hosts.join(compute)
     place = cache_folder("compiled")
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError):  # A read-only home costs only time.
             place.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(place))
@@ -172,9 +172,10 @@ def open_workbench(
     path = Path(out).expanduser() if out is not None and hosts.is_leader() else None
     with contextlib.ExitStack() as stack:
         saved = None if path is None else stack.enter_context(folder.claim(path, config))
-        told = hosts.from_leader(saved and dataclasses.asdict(saved))
+        told = hosts.from_leader(None if saved is None else dataclasses.asdict(saved))
         checkpoint = Checkpoint(Store())
         stack.callback(lambda: checkpoint.own.close())
         if compute.share is not None and hosts.is_leader():
             checkpoint.shared = stack.enter_context(contextlib.closing(Store(Path(compute.share))))
-        yield Workbench(config, told and RunConfig(**told), path, progress, began, checkpoint)
+        saved = None if told is None else RunConfig(**told)
+        yield Workbench(config, saved, path, progress, began, checkpoint)

@@ -65,7 +65,7 @@ class Tables(Encoder):
             rows, gradient = (data.user_rows, data.item_rows), slopes.of_all
         table = Learning(*(each.table for each in learning))
         head = Learning(*(each.head for each in learning))
-        gathered = calls.gather(table.params, data.graph, *rows, **graph)
+        gathered = calls.gather(table.params, data.graph, rows[0], rows[1], **graph)
         vectors, backward = jax.vjp(self.apply_head, head.params, *gathered)
         u_slope, v_slope, scorer_gradient = gradient(*vectors)
         head_gradient, u_slope, v_slope = backward((u_slope, v_slope))

@@ -76,7 +76,14 @@ def _row(line: dict[str, Any]) -> Row:
     fitness = None if line["fitness"] is None else float(line["fitness"])
     note = line["note"] or (f"as {line['twin']}" if line["twin"] else "")
     return Row(
-        *(str(line["metric"]), fitness, str(line["status"])),
-        *(int(line["generation"]), int(line["size"]), str(line["loss"])),
-        *(float(line["rate"]), float(line["l2"]), int(line["epochs"]), str(note)),
+        metric=str(line["metric"]),
+        fitness=fitness,
+        status=str(line["status"]),
+        generation=int(line["generation"]),
+        size=int(line["size"]),
+        loss=str(line["loss"]),
+        rate=float(line["rate"]),
+        l2=float(line["l2"]),
+        epochs=int(line["epochs"]),
+        note=str(note),
     )

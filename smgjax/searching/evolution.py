@@ -35,7 +35,7 @@ class Evolution:
     def ask(self, state: Sequence[Trial], rng: np.random.Generator) -> Proposal:
         if not state:
             return random_proposal(self.draw, rng, self.population, self.starts)
-        parents = np.resize(rng.permutation(len(state)), self.children)
+        parents = np.resize(rng.permutation(len(state)), self.children).tolist()
         return Proposal((self.vary(rng, state[each].candidate) for each in parents), self.children)
 
     def tell(self, state: Sequence[Trial], trials: Sequence[Trial]) -> Sequence[Trial]:

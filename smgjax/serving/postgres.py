@@ -135,7 +135,7 @@ def _user_rows(served: Served, retrieval: Retrieval) -> Iterator[str]:
         known = block[saved.trained[block]]
         plain = vectors.finite(vectors.query_vectors(served, retrieval.separation, known))
         queries = iter(np.pad(plain, [(0, 0), (0, _padding(plain.shape[1]))]))
-        for row in block:
+        for row in block.tolist():
             query = _array(next(queries), "[]") if saved.trained[row] else _NULL
             raw = _array(saved.model.users[row]) if saved.trained[row] and reranks else _NULL
             name = saved.user_ids[row].translate(_ESCAPES)

@@ -57,7 +57,8 @@ def to_data(setup: Setup, train: csr_array) -> Data:
 
 def workload(setup: Setup, holdout: Holdout) -> Workload:
     return Workload(
-        *holdout.train.shape,
+        users=holdout.train.shape[0],
+        items=holdout.train.shape[1],
         pairs=holdout.train.nnz,
         dimensions=setup.dimensions,
         rows=setup.recipe.batch_size * (2 + setup.most_negatives),
