@@ -22,7 +22,7 @@ class SearchConfig(Config):
     )
     generations: int | None = setting(
         None,
-        "Generations after the first. Default: 100; in race 20, or what --time_budget allows.",
+        "Generations after the first. Default: 100; in race 15, or what --time_budget allows.",
         least=0,
         most=10**6,
     )

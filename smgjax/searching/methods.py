@@ -212,7 +212,7 @@ METHODS = {
     "race": Definition(
         *(_breeding, _halving, _screen),
         defaults=_PUBLISHED
-        | {"population": 24, "generations": 20, "mutation_ratio": 1.0, "language": "wide"},
+        | {"population": 24, "generations": 15, "mutation_ratio": 1.0, "language": "wide"},
         effort=_halving_effort,
         published=False,
         ranked=lambda trials: leaders(trials, places_each=1),

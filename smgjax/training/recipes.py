@@ -19,12 +19,19 @@ class Recipe:
 
 PAPER = Recipe(2048, 1e-3, 1e-4, epochs=1000, validate_every=10, patience=100, sample_by="user")
 
+_FEW_STEPS = 8
+
 
 def fast(pairs: int, propagates: bool) -> Recipe:
     """A step costs a pass over the table, or over the graph, so the batch grows with the data."""
     batch_size = max(min(8192, _power_of_two(pairs / 4)), _power_of_two(pairs / 32))
     l2 = 1e-3 if propagates else 3e-2
-    return Recipe(batch_size, 0.02, l2, epochs=300, validate_every=5, patience=30, sample_by="pair")
+    usual = Recipe(batch_size, 0.02, l2, 300, validate_every=5, patience=30, sample_by="pair")
+    if propagates and pairs <= _FEW_STEPS * batch_size:
+        # A graph averages out the noise of larger steps. On LastFM they reach the same validation
+        # score in 40% of the epochs.
+        return dataclasses.replace(usual, rate=0.05, epochs=200, patience=20)
+    return usual
 
 
 def resolve(config: TrainingConfig, pairs: int, propagates: bool) -> Recipe:
