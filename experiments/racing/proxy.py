@@ -73,8 +73,9 @@ def _proxy(
     arena: Arena, method: str, trees: Sequence[Tree], converged: Sequence[float]
 ) -> dict[str, Any]:
     study = arena.study(method=method)
-    setup, epochs = study.verdict_setup(study.development), study.config.proxy_epochs or 1
-    setup = dataclasses.replace(setup, recipe=study.search_setup(study.development).recipe)
+    recipe = study.search_setup(study.development).recipe
+    setup = dataclasses.replace(study.verdict_setup(study.development), recipe=recipe)
+    epochs = study.config.proxy_epochs or recipe.first_round
     fit = make_fit(setup, study.development, AT_ONCE)
     fit_all(fit, [Job(setup.candidate(tree), 0, 1) for tree in trees[:2]])  # Compiles.
     began = time.perf_counter()

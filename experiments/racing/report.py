@@ -103,7 +103,7 @@ def default(results: Path) -> str:
     for cell in _cells(results, "default"):
         result = SearchResult.from_dict(cell["result"])
         assert result.verdict is not None
-        flags = " ".join(f"--{name}={value}" for name, value in cell["settings"].items())
+        flags = _flags(cell["settings"])
         rows = to_rows([*result.contenders, *result.references])
         blocks += [
             f"**`smgjax search --data={result.data} {flags}`** trained {result.trained:,} "
@@ -122,7 +122,14 @@ def calibration(results: Path) -> str:
 
     itself = "The tuned dot product against itself on other seeds"
     rows = [line(_place(cell), itself, cell["outcomes"]) for cell in _cells(results, "itself")]
-    groups = collections.defaultdict(list)
+    groups, used = collections.defaultdict(list), set()
     for cell in _cells(results, "verdict"):
         groups[_place(cell), CASES[cell["case"]]].append(cell["outcome"])
-    return markdown(rows + [line(*key, collections.Counter(each)) for key, each in groups.items()])
+        kept = {k: v for k, v in cell["settings"].items() if k not in ("seed", "known_starts")}
+        used.add(f"`{_flags(kept)}`")
+    rows += [line(*key, collections.Counter(each)) for key, each in groups.items()]
+    return markdown(rows) + f"\n\nThe searches ran with {' or '.join(sorted(used))}." * bool(used)
+
+
+def _flags(settings: dict[str, Any]) -> str:
+    return " ".join(f"--{name}={value}" for name, value in settings.items())

@@ -9,6 +9,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.runs.results import Record
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS, children
+from smgjax.training.recipes import Recipe
 from smgjax.verdict import tuning
 
 SEARCH_PAIRS = 200_000
@@ -59,16 +60,15 @@ class Price(NamedTuple):
     epoch: float
     ranking: float
     epochs: float
-    validate_every: int
-    most_epochs: int
+    recipe: Recipe
 
     def full(self, thrift: Thrift) -> float:
-        epochs = min(self.epochs, math.ceil(thrift.epochs * self.most_epochs))
-        return epochs * self.epoch + math.ceil(epochs / self.validate_every) * self.ranking
+        epochs = min(self.epochs, math.ceil(thrift.epochs * self.recipe.epochs))
+        return epochs * self.epoch + math.ceil(epochs / self.recipe.validate_every) * self.ranking
 
     def final(self, thrift: Thrift) -> float:
         return (
-            min(0.8 * self.epochs, math.ceil(thrift.epochs * self.most_epochs)) * self.epoch
+            min(0.8 * self.epochs, math.ceil(thrift.epochs * self.recipe.epochs)) * self.epoch
             + self.ranking
         )
 
@@ -172,7 +172,7 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
     price = market.search(share, thrift.judged)
 
     def candidate(generation: int) -> float:
-        effort = definition.effort(config, price.most_epochs, generation)
+        effort = definition.effort(config, price.recipe, generation)
         partial = effort.epochs * price.epoch + effort.rankings * price.ranking
         return partial + effort.full_trainings * price.full(Thrift())
 

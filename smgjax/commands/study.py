@@ -144,7 +144,7 @@ def survey(study: Study, at_once: int) -> Market:
         size = Size(*(each / setup.route.processes for each in size))
         usual = min(_USUAL_EPOCHS[recipe_name], recipe.epochs)
         seconds = pace.seconds(size, 1, 0), pace.seconds(size, 0, 1)
-        return Price(*seconds, usual, recipe.validate_every, recipe.epochs)
+        return Price(*seconds, usual, recipe)
 
     in_search = setup.loss.negatives if study.definition.published else mixed
     return Market(

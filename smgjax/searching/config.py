@@ -22,7 +22,7 @@ class SearchConfig(Config):
     )
     generations: int | None = setting(
         None,
-        "Generations after the first. Default: 100; in race 15, or what --time_budget allows.",
+        "Generations after the first. Default: 100; in race 12, or what --time_budget allows.",
         least=0,
         most=10**6,
     )
@@ -33,7 +33,7 @@ class SearchConfig(Config):
         most=1,
     )
     proxy_epochs: int | None = setting(
-        None, "Epochs of training behind a fitness; in race, of the first round.", least=1
+        None, "Epochs behind a fitness: 10. In race, those of the first round: 10 or 20.", least=1
     )
     trainings: int | None = setting(None, "End the search after this many trainings.", least=1)
     mec: bool | None = setting(

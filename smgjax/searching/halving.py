@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from smgjax.searching.contracts import Score
 from smgjax.searching.fitness import to_score
 from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
+from smgjax.training.recipes import Recipe
 
 REDUCTION = 3
-"""Each round keeps one in this many, and trains them this many times as long."""
+"""Each round keeps one in this many."""
 
 _LEAST_RISE = 0.01
 
@@ -17,8 +18,9 @@ Standings = tuple[tuple[float, ...], ...]
 """For each round, every fitness that it has seen, in ascending order."""
 
 
-def round_epochs(first: int, rounds: int, most: int) -> tuple[int, ...]:
-    return tuple(sorted({min(first * REDUCTION**number, most) for number in range(rounds)}))
+def round_epochs(recipe: Recipe, first: int | None, rounds: int) -> tuple[int, ...]:
+    lengths = ((first or recipe.first_round) * recipe.growth**number for number in range(rounds))
+    return tuple(sorted({min(length, recipe.epochs) for length in lengths}))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,6 +22,7 @@ from smgjax.searching.fitness import Trained
 from smgjax.searching.halving import REDUCTION, Halving, round_epochs
 from smgjax.training.freedom import Freedom
 from smgjax.training.jobs import Candidate, Fit, Job
+from smgjax.training.recipes import Recipe
 from smgjax.training.setup import Setup
 
 
@@ -116,11 +117,11 @@ def _surrogate(bench: Bench) -> Fitness:
 
 
 def _halving(bench: Bench) -> Fitness:
-    return Halving(bench.fit, bench.seed, _rounds(bench.config, bench.setup.recipe.epochs))
+    return Halving(bench.fit, bench.seed, _rounds(bench.config, bench.setup.recipe))
 
 
-def _rounds(config: SearchConfig, most: int) -> tuple[int, ...]:
-    return round_epochs(config.proxy_epochs or 1, config.rounds, most)
+def _rounds(config: SearchConfig, recipe: Recipe) -> tuple[int, ...]:
+    return round_epochs(recipe, config.proxy_epochs, config.rounds)
 
 
 def _mec(bench: Bench) -> Equivalence:
@@ -147,11 +148,11 @@ class Effort:
     full_trainings: float = 0.0
 
 
-def _proxy_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+def _proxy_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
     return Effort(config.proxy_epochs or 1, 1)
 
 
-def _surrogate_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+def _surrogate_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
     population = config.population or 1
     labels = (config.surrogate_size or population) / population
     return Effort(
@@ -159,9 +160,9 @@ def _surrogate_effort(config: SearchConfig, most: int, generation: int) -> Effor
     )
 
 
-def _halving_effort(config: SearchConfig, most: int, generation: int) -> Effort:
+def _halving_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
     # Children are better than their elders, so more than a third of them go on.
-    shares = (1.4 / REDUCTION) ** np.arange(len(rounds := _rounds(config, most)))
+    shares = (1.4 / REDUCTION) ** np.arange(len(rounds := _rounds(config, recipe)))
     return Effort(float(shares @ np.diff(rounds, prepend=0)), float(shares.sum()))
 
 
@@ -189,7 +190,7 @@ class Definition:
     fitness: Callable[[Bench], Fitness]
     equivalence: Callable[[Bench], Equivalence] = _mec
     defaults: dict[str, Any] = dataclasses.field(default_factory=_PUBLISHED.copy)
-    effort: Callable[[SearchConfig, int, int], Effort] = _proxy_effort
+    effort: Callable[[SearchConfig, Recipe, int], Effort] = _proxy_effort
     published: bool = True
     ranked: Callable[[Sequence[Trial]], list[Trial]] = best_first
 
@@ -212,7 +213,8 @@ METHODS = {
     "race": Definition(
         *(_breeding, _halving, _screen),
         defaults=_PUBLISHED
-        | {"population": 24, "generations": 15, "mutation_ratio": 1.0, "language": "wide"},
+        | {"population": 24, "generations": 12, "mutation_ratio": 1.0}
+        | {"language": "wide", "proxy_epochs": None},
         effort=_halving_effort,
         published=False,
         ranked=lambda trials: leaders(trials, places_each=1),
@@ -222,7 +224,7 @@ METHODS = {
     "full": Definition(
         *(_evolution, _full_training),
         defaults=_PUBLISHED | {"mec": False},
-        effort=lambda config, most, generation: Effort(full_trainings=1),
+        effort=lambda config, recipe, generation: Effort(full_trainings=1),
     ),
     "random": Definition(_random, _early_stopping),
     "reinforce": Definition(_controller, _early_stopping, _mec_with_gradient),

@@ -8,6 +8,8 @@ from smgjax.training.config import TrainingConfig
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    """A race's first round has `first_round` epochs, and each later one `growth` times as many."""
+
     batch_size: int
     rate: float
     l2: float
@@ -15,6 +17,8 @@ class Recipe:
     validate_every: int
     patience: int
     sample_by: Literal["user", "pair"]
+    first_round: int = 10
+    growth: int = 3
 
 
 PAPER = Recipe(2048, 1e-3, 1e-4, epochs=1000, validate_every=10, patience=100, sample_by="user")
@@ -30,7 +34,9 @@ def fast(pairs: int, propagates: bool) -> Recipe:
     if propagates and pairs <= _FEW_STEPS * batch_size:
         # A graph averages out the noise of larger steps. On LastFM they reach the same validation
         # score in 40% of the epochs.
-        return dataclasses.replace(usual, rate=0.05, epochs=200, patience=20)
+        return dataclasses.replace(
+            usual, rate=0.05, epochs=200, patience=20, first_round=20, growth=2
+        )
     return usual
 
 

@@ -6,13 +6,13 @@ import pytest
 from smgjax import SmgjaxError
 from smgjax.commands.plan import Market, Price, Thrift, make_plan
 from smgjax.searching.config import METHOD_NAMES, SearchConfig
+from smgjax.training.recipes import fast
 
 
 def market(pairs):
     def price(share, judged):
-        return Price(
-            share * pairs * 1e-7, min(share * pairs / 20, judged or pairs) * 1e-5, 90, 5, 300
-        )
+        ranking = min(share * pairs / 20, judged or pairs) * 1e-5
+        return Price(share * pairs * 1e-7, ranking, 90, fast(pairs, propagates=False))
 
     return Market(price, price, pairs, losses=3, seeds=None, compilation=1.0, spent=3.0)
 

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -13,8 +14,16 @@ from smgjax.searching.contracts import Score, Trial
 from smgjax.searching.halving import Halving, round_epochs
 from smgjax.training.freedom import Freedom
 from smgjax.training.jobs import Candidate, Outcome
+from smgjax.training.recipes import PAPER, fast
 
 DOT = Candidate(parse("dot(u, v)"), "bpr", 0.02, 0.001)
+
+
+def test_a_first_round_is_longer_where_an_epoch_has_few_steps():
+    small, large = fast(40_000, propagates=True), fast(800_000, propagates=True)
+    assert round_epochs(small, None, 3) == (20, 40, 80)
+    assert round_epochs(large, None, 3) == (10, 30, 90)
+    assert round_epochs(small, 5, 2) == (5, 10)
 
 
 def test_halving_continues_the_best_third_from_their_states():
@@ -41,7 +50,7 @@ def test_halving_continues_the_best_third_from_their_states():
                 ),
             )
 
-    halving = Halving(fit, 0, round_epochs(1, 3, most=7))
+    halving = Halving(fit, 0, round_epochs(dataclasses.replace(PAPER, epochs=7), 1, 3))
     state, scores = halving.assess(
         halving.init(), [Candidate(DOT.metric, "bpr", x, 0) for x in range(9)]
     )
