@@ -43,6 +43,7 @@ class Progress:
             dynamic_ncols=sys.stderr.isatty(),
             mininterval=0.2 if watched else 10,
             miniters=0,
+            smoothing=0,  # A moving average would count only the time since the last training.
         ) as self._bar:
             yield
         self._bar = None
