@@ -14,7 +14,8 @@ from experiments.core.cells import Cell, save
 from experiments.core.machine import Machine
 from experiments.core.running import Site, open_dataset
 from smgjax.commands.plan import Market, Price, Thrift, make_plan
-from smgjax.commands.study import Earlier, Study, survey
+from smgjax.commands.study import Earlier, Study
+from smgjax.commands.survey import survey
 from smgjax.commands.workbench import start_jax
 from smgjax.ranking.measures import judged_users
 from smgjax.runs import files

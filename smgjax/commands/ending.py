@@ -82,7 +82,7 @@ def _tune(
 ) -> list[Entry]:
     thrift, (seed,) = plan.thrift, _seeds(study, _TUNING, 1)
     sample = limit_judged(sample_users(study.development, thrift.share), thrift.judged)
-    setup, at_once = study.verdict_setup(sample, thrift), 4 * len(field.formulas)
+    setup, at_once = study.verdict_setup(sample, thrift.on_sample()), 4 * len(field.formulas)
     starts = [
         tuning.starting_points(setup, study.probe, study.freedom, tree, hints)
         for tree in field.formulas
@@ -106,6 +106,13 @@ def _tune(
         return entries
     whole = limit_judged(study.development, thrift.judged)
     setup, tuned = study.verdict_setup(whole, thrift), [entry.candidate for entry in entries]
+    if (budget := study.config.time_budget) is not None:
+        trainings = len(tuned) + 3 * (study.training.seeds or _VERDICT_SEEDS)
+        left = bench.checkpoint.once(f"whole/{plan.generations}", lambda: budget - bench.elapsed())
+        if (most := max(1, int(left / (trainings * plan.epoch_seconds)))) < setup.recipe.epochs:
+            bench.progress.notice(f"The time budget ended trainings on all users at epoch {most}.")
+            recipe = dataclasses.replace(setup.recipe, epochs=most)
+            setup = dataclasses.replace(setup, recipe=recipe)
     confirmed = finals.validate(setup, bench.fit(setup, whole, len(tuned)), tuned, [seed])
     return [
         dataclasses.replace(entry, validated=new.validated)

@@ -30,7 +30,7 @@ class Thrift:
     Attributes:
         share: Of the users, to tune on.
         rounds: Of tuning, at most.
-        epochs: The share of the recipe's epochs that a full training may take.
+        epochs: The share of the recipe's epochs that a full training on all users may take.
         judged: The most users to rank for.
     """
 
@@ -40,18 +40,34 @@ class Thrift:
     epochs: float = 1.0
     judged: int | None = None
 
+    def on_sample(self) -> "Thrift":
+        """A sample has few steps in an epoch, and so needs more epochs than all users do."""
+        epochs = max(self.epochs, min(1 / 3, self.epochs / self.share))
+        return dataclasses.replace(self, epochs=epochs)
 
-_LADDER = (
+
+_SMALL_LADDER = (
     Thrift(),
     Thrift(1, 3, 5, 1 / 2, 20_000),
     Thrift(1, 2, 3, 1 / 3, 10_000),
-    Thrift(1 / 4, 2, 4, 1 / 3, 10_000),
-    Thrift(1 / 16, 2, 3, 1 / 5, 10_000),
-    Thrift(1 / 16, 1, 2, 1 / 8, 10_000),
-    Thrift(1 / 64, 1, 2, 1 / 12, 5000),
-    Thrift(1 / 64, 1, 1, 1 / 20, 5000),
-    Thrift(1 / 64, 1, 1, 1 / 30, 2000),
+    Thrift(1 / 4, 2, 3, 1 / 5, 10_000),
+    Thrift(1 / 4, 1, 2, 1 / 8, 10_000),
+    Thrift(1 / 4, 1, 2, 1 / 12, 5000),
+    Thrift(1 / 4, 1, 1, 1 / 20, 5000),
+    Thrift(1 / 4, 1, 1, 1 / 30, 2000),
 )
+_LARGE_LADDER = (
+    *_SMALL_LADDER[:2],
+    Thrift(1 / 4, 3, 5, 1 / 3, 10_000),
+    Thrift(1 / 16, 2, 4, 1 / 5, 10_000),
+    Thrift(1 / 16, 2, 4, 1 / 12, 10_000),
+    Thrift(1 / 64, 2, 4, 1 / 20, 5000),
+    Thrift(1 / 64, 2, 3, 1 / 30, 5000),
+    Thrift(1 / 64, 1, 3, 1 / 60, 5000),
+    Thrift(1 / 64, 1, 1, 1 / 60, 5000),
+    Thrift(1 / 64, 1, 1, 1 / 150, 2000),
+)
+"""Trainings on all users cost the most there, and learn the most in an epoch."""
 
 
 class Price(NamedTuple):
@@ -79,12 +95,14 @@ class Market:
 
     Attributes:
         search: The price under the search's recipe, given a share of the users and how many of
-            them are ranked for. `verdict` is the same under the verdict's recipe.
+            them are ranked for. `verdict` is the same under the verdict's recipe, and `chosen`
+            under its costliest loss, which the tuning may choose for every contender.
         spent: Seconds that are gone already.
     """
 
     search: Callable[[float, int | None], Price]
     verdict: Callable[[float, int | None], Price]
+    chosen: Callable[[float, int | None], Price]
     pairs: int
     losses: int
     seeds: int | None
@@ -126,9 +144,10 @@ def make_plan(asked: SearchConfig, market: Market) -> Plan:
     """The most thorough plan that fits. What the user has set in `asked` is kept."""
     config = METHODS[asked.method].complete(asked)
     if config.time_budget is None:
-        return _priced(config, market, _LADDER[0])
+        return _priced(config, market, Thrift())
     free = (config.time_budget - market.spent) / MARGIN
-    plans = [_priced(config, market, thrift) for thrift in _LADDER]
+    ladder = _LARGE_LADDER if market.pairs > SEARCH_PAIRS else _SMALL_LADDER
+    plans = [_priced(config, market, thrift) for thrift in ladder]
     plan = next((each for each in plans if each.ending_seconds <= _ENDING_SHARE * free), plans[-1])
 
     def with_size(population: int, generations: int) -> Plan:
@@ -180,7 +199,7 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
     later = min(generations * children(config), config.trainings or math.inf)
     search = population * candidate(0) + later * candidate(1) + market.compilation * market.losses
     finals = tuned = testing = 0.0
-    whole = market.verdict(1.0, thrift.judged)
+    whole = market.chosen(1.0, thrift.judged)
     if has_finals(config):
         price = market.search(1.0, thrift.judged)
         trainings = (thrift.finalists + 1) * (market.seeds or 1)
@@ -189,7 +208,8 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
     if config.verdict:
         contenders = thrift.finalists + _BASELINES + 1
         points = market.losses + thrift.finalists + _tuning_points(market.losses, thrift.rounds)
-        tuned = contenders * points * market.verdict(thrift.share, thrift.judged).full(thrift)
+        point = market.verdict(thrift.share, thrift.judged).full(thrift.on_sample())
+        tuned = contenders * points * point
         tuned += market.compilation * market.losses
         testing += contenders * whole.full(thrift) * (thrift.share < 1)
         testing += 3 * (market.seeds or 5) * whole.final(thrift) + market.compilation * 2

@@ -10,7 +10,8 @@ from smgjax.commands import ending, exploring
 from smgjax.commands.plan import Plan, Thrift, make_plan
 from smgjax.commands.progress import Progress, duration
 from smgjax.commands.report import leave_report
-from smgjax.commands.study import Study, read_earlier, survey
+from smgjax.commands.study import Study, read_earlier
+from smgjax.commands.survey import LARGE_PAIRS, survey
 from smgjax.commands.workbench import (
     Workbench,
     default_out,
@@ -138,8 +139,14 @@ def _plan(bench: Workbench, study: Study, asked: SearchConfig) -> Plan:
         generations = max(study.config.generations or 0, plan.generations)
         seconds = plan.search_seconds * (generations - plan.generations) / (plan.generations + 1)
         return dataclasses.replace(plan, generations=generations, search_seconds=seconds)
-    market = survey(study, children(study.config))
-    plan = make_plan(asked, dataclasses.replace(market, spent=bench.elapsed()))
+
+    def planned(on_all: bool) -> Plan:
+        market = survey(study, children(study.config), on_all=on_all)
+        return make_plan(asked, dataclasses.replace(market, spent=bench.elapsed()))
+
+    plan = planned(on_all=False)  # A hopeless budget is refused here, before the longer trial.
+    if asked.time_budget is not None and study.development.train.nnz > LARGE_PAIRS:
+        plan = planned(on_all=True)
     return Plan.from_dict(hosts.from_leader(plan.to_dict()))
 
 

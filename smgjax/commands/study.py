@@ -5,9 +5,7 @@ import functools
 import math
 from pathlib import Path
 
-import numpy as np
-
-from smgjax.commands.plan import Market, Price, Thrift, search_share
+from smgjax.commands.plan import Thrift
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
@@ -17,23 +15,15 @@ from smgjax.metrics.language import Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import scaled
 from smgjax.metrics.tree import Tree
-from smgjax.ranking.measures import judged_users
 from smgjax.runs import files, folder
 from smgjax.runs.results import SearchResult
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS, Definition
-from smgjax.training import recipes
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.freedom import Freedom, freedom
 from smgjax.training.jobs import Candidate
-from smgjax.training.pace import Size, measure_pace, size_of
-from smgjax.training.population import make_fit, workload
-from smgjax.training.resources import Workload, cores
 from smgjax.training.setup import Setup, set_up
-from smgjax.training.subsets import sample_users
 
-_USUAL_EPOCHS = {"paper": 700, "fast": 90}
-_TRIAL_PAIRS = 200_000
 _EARLIER_CANDIDATES = 200
 
 
@@ -116,44 +106,3 @@ def read_earlier(run: str | None, training: TrainingConfig) -> Earlier:
         return Earlier(candidates)
     winner = SearchResult.read(path / folder.RESULT).winner.metric
     return Earlier(candidates, parse(winner, training.operators))
-
-
-def survey(study: Study, at_once: int) -> Market:
-    """Times a short trial, and prices the rest of the work from it. `spent` is left at zero."""
-    whole, pairs = study.development, study.development.train.nnz
-    share = min(search_share(study.config, pairs), _TRIAL_PAIRS / pairs)
-    trial = sample_users(whole, share)
-    setup = study.search_setup(trial)
-    if setup.route.schedule == "cores":
-        jobs = setup.compute.in_flight or cores()
-    else:
-        jobs = -(-at_once // setup.route.processes)
-    batch_size = setup.recipe.batch_size
-    work = _part(workload(setup, trial), 1, batch_size * (2 + setup.loss.negatives))
-    size = size_of(work, batch_size, len(judged_users(trial.held_out)))
-    pace = measure_pace(setup, make_fit(setup, trial, at_once), size, jobs)
-    work, judged = workload(setup, whole), len(judged_users(whole.held_out))
-    losses = [setup.losses[name] for name in study.freedom.losses]
-    mixed = float(np.mean([loss.negatives for loss in losses]))
-
-    def price(recipe_name: str, negatives: float, share: float, most: int | None) -> Price:
-        config = dataclasses.replace(study.training, recipe=recipe_name)
-        recipe = recipes.resolve(config, round(share * pairs), work.propagates)
-        part = _part(work, share, round(recipe.batch_size * (2 + negatives)))
-        size = size_of(part, recipe.batch_size, min(share * judged, most or judged))
-        size = Size(*(each / setup.route.processes for each in size))
-        usual = min(_USUAL_EPOCHS[recipe_name], recipe.epochs)
-        seconds = pace.seconds(size, 1, 0), pace.seconds(size, 0, 1)
-        return Price(*seconds, usual, recipe)
-
-    in_search = setup.loss.negatives if study.definition.published else mixed
-    return Market(
-        functools.partial(price, study.training.recipe or "fast", in_search),
-        functools.partial(price, "fast", mixed),
-        *(pairs, len(losses), study.training.seeds, pace.compilation, 0.0),
-    )
-
-
-def _part(work: Workload, share: float, rows: int) -> Workload:
-    sizes = math.ceil(share * work.users), math.ceil(share * work.pairs)
-    return dataclasses.replace(work, users=sizes[0], pairs=sizes[1], rows=rows)

@@ -10,7 +10,6 @@ from smgjax.training.resources import Workload
 from smgjax.training.setup import Setup
 
 _TYPICAL = op.DOT(op.UNIT(op.U()), op.ADD(op.PROJECT(op.U(), op.V()), op.V()))
-_TRIAL_EPOCHS = 4
 _JUDGING_ITEMS = 2000
 """Judging a user costs as much as scoring this many more items."""
 
@@ -43,15 +42,15 @@ class Pace:
         return epochs * size.epoch * self.epoch + rankings * size.ranking * self.ranking
 
 
-def measure_pace(setup: Setup, fit: Fit, size: Size, at_once: int) -> Pace:
+def measure_pace(setup: Setup, fit: Fit, size: Size, at_once: int, epochs: int = 4) -> Pace:
     """Times `at_once` candidates with no training, and with a few epochs. Nothing is kept."""
 
-    def timed(epochs: int) -> float:
+    def timed(length: int) -> float:
         began = time.perf_counter()
-        fit_all(fit, [Job(setup.candidate(_TYPICAL), seed, epochs) for seed in range(at_once)])
+        fit_all(fit, [Job(setup.candidate(_TYPICAL), seed, length) for seed in range(at_once)])
         return time.perf_counter() - began
 
-    first, ranking, both = timed(1), timed(0), timed(_TRIAL_EPOCHS)
-    epoch = max(both - ranking, both / 4) / _TRIAL_EPOCHS
+    first, ranking, both = timed(1), timed(0), timed(epochs)
+    epoch = max(both - ranking, both / 4) / epochs
     compilation = max(first - ranking - epoch, 0)
     return Pace(epoch / at_once / size.epoch, ranking / at_once / size.ranking, compilation)

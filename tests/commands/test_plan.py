@@ -14,7 +14,7 @@ def market(pairs):
         ranking = min(share * pairs / 20, judged or pairs) * 1e-5
         return Price(share * pairs * 1e-7, ranking, 90, fast(pairs, propagates=False))
 
-    return Market(price, price, pairs, losses=3, seeds=None, compilation=1.0, spent=3.0)
+    return Market(price, price, price, pairs, losses=3, seeds=None, compilation=1.0, spent=3.0)
 
 
 @pytest.mark.parametrize("method", METHOD_NAMES)
@@ -40,3 +40,8 @@ def test_without_a_budget_nothing_is_cut_but_a_races_sample():
 def test_a_larger_budget_buys_a_race_more_generations():
     plans = [make_plan(SearchConfig(time_budget=x), market(10**5)) for x in (1000, 3000)]
     assert plans[1].generations > 2 * plans[0].generations
+
+
+def test_a_sample_keeps_its_epochs_when_all_users_get_few():
+    assert Thrift(share=1 / 64, epochs=1 / 60).on_sample().epochs == 1 / 3
+    assert Thrift(share=1, epochs=1 / 8).on_sample().epochs == 1 / 8

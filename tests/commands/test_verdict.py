@@ -74,3 +74,17 @@ def test_a_search_cut_short_by_the_clock_stays_so_on_resuming(log, tmp_path, mon
     assert "ended the search after generation 0" in cut.notices[0]
     (tmp_path / "result.json").unlink()
     assert small.findings(smgjax.search(log, out=tmp_path, **settings)) == small.findings(cut)
+
+
+def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp_path, monkeypatch):
+    from smgjax.commands import plan
+    from smgjax.commands.workbench import Workbench
+
+    monkeypatch.setattr("smgjax.commands.search.LARGE_PAIRS", 300)
+    monkeypatch.setattr(plan, "SEARCH_PAIRS", 300)
+    monkeypatch.setattr(plan, "_FEWEST_PAIRS", 1)
+    monkeypatch.setattr(plan, "_LARGE_LADDER", [plan.Thrift(share=0.5, finalists=1, rounds=1)])
+    monkeypatch.setattr(Workbench, "elapsed", lambda _: 1e4 * (tmp_path / "progress.json").exists())
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE)
+    assert "The time budget ended trainings on all users at epoch 1." in result.notices
+    assert {each.settings["epochs"] for each in result.contenders} == {1}
