@@ -76,10 +76,11 @@ def _proxy(
     recipe = study.search_setup(study.development).recipe
     setup = dataclasses.replace(study.verdict_setup(study.development), recipe=recipe)
     epochs = study.config.proxy_epochs or recipe.first_round
+    rush = 0 if study.definition.published else epochs
     fit = make_fit(setup, study.development, AT_ONCE)
     fit_all(fit, [Job(setup.candidate(tree), 0, 1) for tree in trees[:2]])  # Compiles.
     began = time.perf_counter()
-    outcomes = fit_all(fit, [Job(setup.candidate(tree), 0, epochs) for tree in trees])
+    outcomes = fit_all(fit, [Job(setup.candidate(tree), 0, epochs, rush=rush) for tree in trees])
     seconds, fitness = time.perf_counter() - began, [each.fitness or 0.0 for each in outcomes]
     return {
         "epochs": epochs,

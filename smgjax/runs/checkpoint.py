@@ -134,4 +134,4 @@ class Checkpoint:
 def _key(context: str, job: Job) -> str:
     stopping = job.stopping and dataclasses.astuple(job.stopping)
     what = job.candidate.describe(), job.seed, job.epochs, stopping, "per_user" in job.keep
-    return digest([context, *what])
+    return digest([context, *what, job.rush] if job.rush else [context, *what])

@@ -33,7 +33,7 @@ class SearchConfig(Config):
         most=1,
     )
     proxy_epochs: int | None = setting(
-        None, "Epochs behind a fitness: 10. In race, those of the first round: 10 or 20.", least=1
+        None, "Epochs behind a fitness: 10. In race, those of the first round: 12 or 20.", least=1
     )
     trainings: int | None = setting(None, "End the search after this many trainings.", least=1)
     mec: bool | None = setting(

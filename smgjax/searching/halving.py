@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from smgjax.searching.contracts import Score
@@ -29,6 +30,8 @@ class Halving:
 
     It stops sooner if a round gains it under 1%. Its fitness is the best of its rounds, as early
     stopping would have it. `at_once` bounds how many training states are held in memory.
+
+    The first round runs at twice the rate, so that formulas that start slowly show their worth.
     """
 
     fit: Fit
@@ -57,8 +60,9 @@ class Halving:
         standings, scores = list(state), dict[int, Score]()
         running: dict[int, Outcome | None] = dict.fromkeys(range(len(candidates)))
         for number, epochs in enumerate(self.epochs):
+            job = functools.partial(Job, keep=frozenset({"state"}), rush=self.epochs[0])
             jobs = [
-                Job(candidates[index], self.seed, epochs, keep=frozenset({"state"}), start=start)
+                job(candidates[index], self.seed, epochs, start=start)
                 for index, start in running.items()
             ]
             outcomes = dict(zip(running, fit_all(self.fit, jobs), strict=True))

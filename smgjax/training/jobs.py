@@ -73,6 +73,7 @@ class Job:
         keep: What the outcome carries besides its means.
         start: An earlier outcome of this candidate and seed. Continuing from its state only saves
             time: the result is that of training from the beginning.
+        rush: How many of the first epochs run at twice the candidate's rate.
     """
 
     candidate: Candidate
@@ -81,6 +82,7 @@ class Job:
     stopping: Stopping | None = None
     keep: frozenset[Literal["per_user", "model", "state"]] = frozenset()
     start: Outcome | None = dataclasses.field(default=None, compare=False)
+    rush: int = 0
 
 
 Fit = Callable[[Sequence[Job]], Iterator[tuple[int, Outcome]]]

@@ -38,7 +38,7 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
         alike = collections.defaultdict(list)
         for index, job in enumerate(jobs):
-            alike[setup.trainer(job.candidate), first_epoch(job)].append(index)
+            alike[setup.trainer(job.candidate), first_epoch(job), job.rush].append(index)
         tasks = [
             functools.partial(run, jobs, indices[first : first + schedule.group_size])
             for indices in alike.values()

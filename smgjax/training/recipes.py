@@ -17,7 +17,7 @@ class Recipe:
     validate_every: int
     patience: int
     sample_by: Literal["user", "pair"]
-    first_round: int = 10
+    first_round: int = 12
     growth: int = 3
 
 

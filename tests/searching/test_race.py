@@ -22,7 +22,7 @@ DOT = Candidate(parse("dot(u, v)"), "bpr", 0.02, 0.001)
 def test_a_first_round_is_longer_where_an_epoch_has_few_steps():
     small, large = fast(40_000, propagates=True), fast(800_000, propagates=True)
     assert round_epochs(small, None, 3) == (20, 40, 80)
-    assert round_epochs(large, None, 3) == (10, 30, 90)
+    assert round_epochs(large, None, 3) == (12, 36, 108)
     assert round_epochs(small, 5, 2) == (5, 10)
 
 

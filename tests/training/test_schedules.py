@@ -150,6 +150,18 @@ def test_continuing_from_a_state_equals_training_from_the_beginning(route):
     assert not np.allclose(borrowed.model.users, expected[0].model.users), "The state is ignored."
 
 
+@pytest.mark.parametrize("route", ["native", "vmap"])
+def test_a_rush_doubles_the_rate_of_the_first_epochs_alone(route):
+    fit, usual = fit_for(route), job(DOT)
+    doubled = dataclasses.replace(usual.candidate, rate=2 * usual.candidate.rate)
+    first = dataclasses.replace(usual, candidate=doubled, epochs=1, keep=frozenset({"state"}))
+    (start,) = fit_all(fit, [first])
+    expected = fit_all(fit, [dataclasses.replace(usual, start=start)])
+    for rushed in job(DOT, rush=1), job(DOT, rush=1, start=start):
+        assert_agree(fit_all(fit, [rushed]), expected, tolerance=0)
+    assert not np.allclose(fit_all(fit, [usual])[0].model.users, expected[0].model.users)
+
+
 def test_jobs_that_are_no_longer_wanted_are_stopped():
     outcomes = fit_for("jax")([job(DOT, epochs=1), job(DOT, epochs=10**8)])
     assert next(outcomes)[0] == 0
