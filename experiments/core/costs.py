@@ -73,7 +73,7 @@ def _price_of_baseline(study: Study, name: str, of_formula: Price) -> Price:
         return fit([dataclasses.replace(job, candidate=setup.candidate(name)) for job in jobs])
 
     small, large = (
-        size_of(workload(setup, each), setup.recipe.batch_size, len(judged_users(each.held_out)))
+        size_of(workload(setup, each), setup.recipe, len(judged_users(each.held_out)))
         for each in (trial, whole)
     )
     pace = measure_pace(setup, fit_baseline, small, at_once)

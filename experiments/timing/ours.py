@@ -81,7 +81,7 @@ def growth(users: int, items: int, pairs: int, steps: int, ranked: int) -> dict[
     holdout = limit_judged(power_law(users, items, pairs).development(), ranked)
     setup = _setup(holdout, layers=3)
     schedule = choose_schedule(setup.compute, setup.route, workload(setup, holdout), 35)
-    data, judge = to_data(setup, holdout.train), make_judge(setup, holdout)
+    data, judge = to_data(setup, holdout), make_judge(setup, holdout)
     trainer = setup.trainer(setup.candidate(DOT))
     init, model = jax.jit(trainer.init), jax.jit(trainer.model)
     advance = jax.jit(trainer.advance, donate_argnums=2)

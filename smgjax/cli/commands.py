@@ -19,7 +19,9 @@ from smgjax.verdict.config import EvaluateConfig
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    data: str = setting("demo", "demo, lastfm, gowalla, ml-1m, ml-100k, or a file or a folder.")
+    data: str = setting(
+        "demo", "demo, lastfm, gowalla, ml-1m, ml-100k, nfcorpus, or a file or a folder."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +77,7 @@ COMMANDS = {
         "[RUN]",
     ),
     "recommend": Command(
-        "Give users their top items, in the original ids.",
+        "Give users their top items, or a query its top documents.",
         {"Recommending": (RecommendConfig, OpenConfig, Printing)},
         "RUN",
     ),

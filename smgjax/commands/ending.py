@@ -2,19 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from smgjax.commands.plan import MARGIN, Plan, has_finals
 from smgjax.commands.references import skipped, tested_reference, tuned_reference
+from smgjax.commands.run_files import rankings
 from smgjax.commands.study import Study
 from smgjax.commands.workbench import Workbench
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
-from smgjax.metrics.scaling import DOT
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import judged_users
+from smgjax.runs.trec import Ranked
 from smgjax.searching.contracts import Trial
 from smgjax.training import references
 from smgjax.training.jobs import Candidate
@@ -24,6 +25,7 @@ from smgjax.verdict import contenders, finals, tuning
 from smgjax.verdict.breakdown import break_down
 from smgjax.verdict.contenders import Field, Roles
 from smgjax.verdict.finals import Entry
+from smgjax.verdict.folds import Differences
 from smgjax.verdict.judgement import judge
 from smgjax.verdict.records import Evaluation, Verdict, ndcg
 
@@ -44,7 +46,11 @@ class Choices:
 
 @dataclasses.dataclass(frozen=True)
 class Ending:
-    """The parts of a result that come from the test pairs. `model` is the winner's."""
+    """The parts of a result that come from the test pairs. `model` is the winner's.
+
+    Attributes:
+        ranked: On queries, the rankings that get a run file, by its name.
+    """
 
     winner: Evaluation
     model: Model | None
@@ -52,6 +58,8 @@ class Ending:
     finalists: tuple[Evaluation, ...] = ()
     contenders: tuple[Evaluation, ...] = ()
     references: tuple[Evaluation, ...] = ()
+    differences: Differences | None = None
+    ranked: Mapping[str, Ranked] = dataclasses.field(default_factory=dict)
 
 
 def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) -> Choices:
@@ -60,20 +68,21 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
     finalists: Sequence[Entry] = ()
     if has_finals(study.config):
         setup = study.search_setup(development, plan.thrift)
-        candidates = [*ranked[: plan.thrift.finalists], setup.candidate(DOT)]
+        candidates = [*ranked[: plan.thrift.finalists], setup.candidate(study.usual.baseline)]
         with bench.progress.stage("Training the finalists"):
             fit = bench.fit(setup, development, len(candidates) * len(_own_seeds(study)))
             finalists = finals.validate(setup, fit, candidates, _own_seeds(study))
     if not study.config.verdict:
         return Choices(finalists)
     field = contenders.assemble(
-        study.probe, ranked, plan.thrift.finalists, study.against, study.earlier.winner
+        study.probe, ranked, plan.thrift.finalists, study.against, study.earlier.winner, study.usual
     )
     hints = [] if study.definition.published else [*ranked[:1], *field.finalists]
     with bench.progress.stage("Tuning the finalists and the baselines"):
         entries = _tune(bench, study, plan, field, hints)
     with bench.progress.stage("Tuning the reference models"):
-        others = [_reference(bench, study, plan, name, development) for name in references.NAMES]
+        names = references.suited(development)
+        others = [_reference(bench, study, plan, name, development) for name in names]
     return Choices(finalists, field, entries, contenders.assign(field, entries), others)
 
 
@@ -156,7 +165,9 @@ def conclude(
             ending = _verdict(bench, study, plan, choices, final)
             return dataclasses.replace(ending, finalists=evaluations)
         winner = next(entry for entry in finalists if entry.candidate in wanted)
-        return Ending(winner.evaluation(), winner.tested[0].model, finalists=evaluations)
+        ranked = {"winner": each for each in rankings(setup, final, [winner], ()).values()}
+        model = winner.tested[0].model
+        return Ending(winner.evaluation(), model, finalists=evaluations, ranked=ranked)
 
 
 def _verdict(
@@ -192,10 +203,18 @@ def _verdict(
         tops = [ranker(e.candidate.metric, m).items for e, m in zip(pair, models, strict=True)]
         breakdown = break_down(final, [entry.per_user(users) for entry in pair], tops)
         verdict = dataclasses.replace(verdict, breakdown=breakdown)
+    ranked = rankings(setup, final, pair, [each for each, _ in others])
+    names = {pair[1].candidate.name: "baseline", pair[0].candidate.name: "winner"}
+    gains = {
+        name: pair[0].per_user(users) - entries[place].per_user(users)
+        for name, place in (("baseline", roles.baseline), ("hand_made", roles.hand_made))
+    }
     return Ending(
         *(evaluations[roles.winner], pair[0].tested[0].model, verdict),
         contenders=tuple(evaluations),
         references=tuple(each for each, _ in others),
+        differences=gains,
+        ranked={names.get(name, name): each for name, each in ranked.items()},
     )
 
 
@@ -209,7 +228,7 @@ def _affordable(
     seeds: int,
 ) -> tuple[list[int], Callable[[Entry], Entry]]:
     """Which entries are tested, and a function that cuts their epochs alike if time is short."""
-    everyone = sorted({*needed, *field.hand_made[:3]})
+    everyone = sorted({*needed, *field.plain})
     if (budget := study.config.time_budget) is None:
         return everyone, lambda entry: entry
     left = bench.checkpoint.once(f"left/{plan.generations}", lambda: budget - bench.elapsed())

@@ -32,7 +32,7 @@ def build_method(study: Study, plan: Plan, setup: Setup, fit: Fit) -> Method:
     config = dataclasses.replace(study.config, population=plan.population)
     starts = [_allowed(study, setup, each) for each in study.earlier.candidates]
     parts = study.drawn_from, study.probe, study.freedom, study.training.seed, starts
-    return study.definition.build(Bench(config, setup, fit, *parts))
+    return study.definition.build(Bench(config, setup, fit, *parts, study.usual.starts))
 
 
 def _allowed(study: Study, setup: Setup, earlier: Candidate) -> Candidate:

@@ -17,13 +17,15 @@ from smgjax.commands.workbench import (
     open_workbench,
     run_config,
     start_jax,
+    suited,
 )
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
-from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
+from smgjax.metrics.handmade import COSINE
 from smgjax.metrics.printing import to_text
+from smgjax.metrics.scaling import DOT
 from smgjax.metrics.simplifying import simplify_for_ranking
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.runs import files, folder
@@ -66,14 +68,12 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
         raise SmgjaxError("`fit` trains one model, so it takes --seed and not --seeds.")
     start_jax(compute)
     training = with_components(dataclasses.replace(training, recipe=training.recipe or "fast"))
-    tree = parse_saved(settings.get("metric", "dot(u, v)"), recorded, training.operators)
-    if Depends.ITEM not in simplify_for_ranking(tree).depends:
-        raise SmgjaxError(f"{to_text(tree)} gives every item the same score, so it cannot rank.")
     progress = Progress(compute.progress and hosts.is_leader())
-    for name in changed_operators(tree, recorded) if recorded else ():
-        progress.notice(f"The operator {name} is not as it was in the run that this fit follows.")
+    tree = None if config.metric is None else _formula(config.metric, recorded, training, progress)
     data = "demo" if config.data is None else config.data
     dataset = open_data(data, reading, progress)
+    training = suited(training, settings, dataset)
+    tree = tree or (DOT if dataset.collection is None else COSINE)
     setup = set_up(dataset.development(), training, compute, language.covering([tree]))
     asked = {"metric": to_text(tree), "fixed_epochs": config.fixed_epochs} | vars(training)
     wanted = run_config("fit", data, dataset, reading, asked)
@@ -104,10 +104,20 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
             # A model with no config beside it would make the folder a stranger's.
             if bench.saved is None:
                 files.write_json(out / folder.CONFIG, dataclasses.asdict(wanted))
-            write_model(out, to_saved(result.metric, outcome.model, dataset, dataset.all_pairs()))
+            saving = result.metric, outcome.model, dataset, dataset.all_pairs(), setup.encoder
+            write_model(out, to_saved(*saving))
             files.write_json(out / folder.CONFIG, dataclasses.asdict(wanted))
             files.write_json(out / folder.RESULT, result.to_dict())
         return result
+
+
+def _formula(text: str, recorded: list[Any], training: TrainingConfig, progress: Progress) -> Tree:
+    tree = parse_saved(text, recorded, training.operators)
+    if Depends.ITEM not in simplify_for_ranking(tree).depends:
+        raise SmgjaxError(f"{to_text(tree)} gives every item the same score, so it cannot rank.")
+    for name in changed_operators(tree, recorded) if recorded else ():
+        progress.notice(f"The operator {name} is not as it was in the run that this fit follows.")
+    return tree
 
 
 def _renewal(out: Path, wanted: RunConfig, config: FitConfig) -> RunConfig:
@@ -148,7 +158,7 @@ def _validate(
 def _train(bench: Workbench, setup: Setup, dataset: Dataset, job: Job) -> Outcome:
     """Nothing is held out. A few users are ranked, only to see that their scores are finite."""
     pairs = dataset.all_pairs()
-    everything = limit_judged(Holdout(pairs, pairs, dataset.repeats), _WATCHED_USERS)
+    everything = limit_judged(dataset.holdout(pairs, pairs), _WATCHED_USERS)
     with bench.progress.stage("Training on every row"):
         (outcome,) = fit_all(bench.fit(setup, everything, 1), [job])
     arrays = jax.tree.leaves(outcome.model)

@@ -97,6 +97,7 @@ class Market:
         search: The price under the search's recipe, given a share of the users and how many of
             them are ranked for. `verdict` is the same under the verdict's recipe, and `chosen`
             under its costliest loss, which the tuning may choose for every contender.
+        pairs: How many there are to take a sample of.
         spent: Seconds that are gone already.
     """
 

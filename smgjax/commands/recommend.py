@@ -1,6 +1,7 @@
 """`smgjax recommend`."""
 
 import collections
+import dataclasses
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,8 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics.printing import to_text
 from smgjax.runs import files
 from smgjax.serving.config import OpenConfig, RecommendConfig
-from smgjax.serving.recommending import recommendations, requested
+from smgjax.serving.newcomers import answers
+from smgjax.serving.recommending import ids_in, recommendations
 from smgjax.serving.results import Recommendation, RecommendResult
 from smgjax.serving.served import open_model, to_path
 from smgjax.serving.tables import writer_for
@@ -23,7 +25,7 @@ MOST_HELD = 2_000_000
 
 
 def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
-    """Each user's best unseen items, in the original ids.
+    """Each user's best unseen items, or a new query's best documents, in the original ids.
 
     Args:
         run: The folder of a `fit` or of a search.
@@ -35,11 +37,16 @@ def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
     write = path and writer_for(path)
     start_jax(ComputeConfig())
     served = open_model(run, opening)
-    users = requested(config.users, served.saved.user_ids.tolist())
+    if config.radius is not None and not served.saved.inputs.binary:
+        raise SmgjaxError("--radius looks up binary codes, which only --encoder=hashing gives.")
+    served = dataclasses.replace(served, radius=config.radius)
+    users = [] if config.is_new else served.saved.user_ids.tolist()
+    users = users if config.users is None else ids_in(config.users, users, "users")
     noted, counts = Progress(False, list(served.notices)), collections.Counter[str]()
 
     def counted() -> Iterator[Recommendation]:
-        for each in recommendations(served, users, config.k, noted.notice):
+        known = recommendations(served, users, config.k, noted.notice)
+        for each in answers(served, config, noted.notice) if config.is_new else known:
             counts[each.status] += 1
             yield each
 

@@ -11,13 +11,15 @@ from smgjax.training import references
 from smgjax.verdict.records import Evaluation
 
 
-def tuned_reference(bench: Workbench, name: str, development: Holdout, k: int) -> Evaluation:
+def tuned_reference(
+    bench: Workbench, name: str, development: Holdout, k: int, fold: int = 0
+) -> Evaluation:
     if reason := bench.checkpoint.once(
         f"{name}/fits", lambda: references.obstacle(name, development)
     ):
         return skipped(bench, name, reason)
     settings, measures = bench.checkpoint.once(
-        f"{name}/tuned", lambda: references.tune(name, development, k)
+        f"{name}/{fold}/tuned", lambda: references.tune(name, development, k)
     )
     return Evaluation(name, "ok", {**settings}, measures)
 
@@ -28,7 +30,7 @@ def skipped(bench: Workbench, name: str, reason: str) -> Evaluation:
 
 
 def tested_reference(
-    bench: Workbench, tuned: Evaluation, final: Holdout, k: int
+    bench: Workbench, tuned: Evaluation, final: Holdout, k: int, fold: int = 0
 ) -> tuple[Evaluation, NDArray[np.float64] | None]:
     """The evaluation with its test means, and the NDCG of each user."""
     if tuned.status != "ok":
@@ -39,6 +41,6 @@ def tested_reference(
         per_user = references.judge(tuned.metric, settings, final, k)
         return {name: values.tolist() for name, values in per_user.items()}
 
-    per_user = bench.checkpoint.once(f"{tuned.metric}/tested", score)
+    per_user = bench.checkpoint.once(f"{tuned.metric}/{fold}/tested", score)
     means = {name: float(np.mean(values)) for name, values in per_user.items()}
     return dataclasses.replace(tuned, test=means, seeds=1), np.array(per_user[f"ndcg@{k}"])

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from smgjax.commands import ending, exploring
 from smgjax.commands.plan import Plan, Thrift, make_plan
 from smgjax.commands.progress import Progress, duration
 from smgjax.commands.report import leave_report
+from smgjax.commands.run_files import write_run_files
 from smgjax.commands.study import Study, read_earlier
 from smgjax.commands.survey import LARGE_PAIRS, survey
 from smgjax.commands.workbench import (
@@ -38,6 +40,7 @@ from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.population import workload
 from smgjax.training.resources import choose_schedule
 from smgjax.training.subsets import limit_judged, sample_users
+from smgjax.verdict.folds import Differences, pooled
 
 
 def search(
@@ -52,6 +55,11 @@ def search(
         out: The run folder. By default, one under `runs/` named after the data and the settings.
         **settings: The flags of `smgjax search`.
     """
+    return _search(data, out, settings)[0]
+
+
+def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult, Any]:
+    """The result and, on queries, the `Differences` of its verdict."""
     began = time.monotonic()
     configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
     asked, reading, training, compute = configs
@@ -66,7 +74,15 @@ def search(
     progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
-    study = Study(config, training, compute, dataset.development(), against, earlier)
+    share = _share_of_time(asked, dataset)
+    study = Study(
+        dataclasses.replace(config, **share),
+        training,
+        compute,
+        dataset.development(),
+        against,
+        earlier,
+    )
     setup = study.search_setup(study.development)
     choose_schedule(compute, setup.route, workload(setup, dataset.final()), children(config))
     starts = asked.start_from and digest([each.describe() for each in earlier.candidates])
@@ -74,20 +90,39 @@ def search(
     wanted = run_config("search", data, dataset, reading, described)
     if out is None:
         out = default_out(wanted, wanted.settings["encoder"], config.method)
+
+    def other_folds() -> Iterator[Differences]:
+        for number, fold in enumerate(dataset.folds()[1:], 2):
+            progress.say(f"Fold {number} of {len(dataset.folds())}.")
+            place = Path(out, "folds", str(number))
+            yield _search(fold, place, settings | share | {"progress": False})[1]
+
     with open_workbench(wanted, out, compute, progress, began) as bench:
         progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
         try:
-            result = _run(bench, study, asked, dataset, os.fspath(out))
+            own = dataclasses.replace(asked, **share)
+            result = _run(bench, study, own, dataset, os.fspath(out), other_folds)
         except KeyboardInterrupt:
             progress.say(f"Interrupted. {progress.best}The same command resumes {out}.")
             leave_report(bench.folder, training.operators, progress)
             raise
         leave_report(bench.folder, training.operators, progress)
-        return result
+        return result, bench.checkpoint.read("differences")
+
+
+def _share_of_time(asked: SearchConfig, dataset: Dataset) -> dict[str, Any]:
+    """With cross-validation, each fold is a search, and has its part of the budget."""
+    searches = len(dataset.folds()) if asked.verdict else 1
+    return {"time_budget": asked.time_budget and asked.time_budget / searches}
 
 
 def _run(
-    bench: Workbench, study: Study, asked: SearchConfig, dataset: Dataset, out: str
+    bench: Workbench,
+    study: Study,
+    asked: SearchConfig,
+    dataset: Dataset,
+    out: str,
+    other_folds: Callable[[], Iterator[Differences]],
 ) -> SearchResult:
     before = bench.elapsed()
     plan = _plan(bench, study, asked)
@@ -111,9 +146,18 @@ def _run(
     final = dataset.final()
     end = ending.conclude(bench, study, plan, choices, final)
     if bench.folder is not None and end.model is not None:
-        write_model(bench.folder, to_saved(end.winner.metric, end.model, dataset, final.train))
+        saving = end.winner.metric, end.model, dataset, final.train, setup.encoder
+        write_model(bench.folder, to_saved(*saving))
+    write_run_files(bench, dataset, {name: [each] for name, each in end.ranked.items()})
+    verdict = end.verdict
+    if verdict is not None and end.differences is not None and dataset.collection is not None:
+        bench.checkpoint.write("differences", {k: v.tolist() for k, v in end.differences.items()})
+        if dataset.other_folds:
+            baseline = next(each for each in end.contenders if each.metric == verdict.baseline)
+            evidence = [end.differences, *other_folds()]
+            verdict = pooled(verdict, end.winner, baseline, evidence, study.training.k)
     result = SearchResult(
-        *(end.winner, end.verdict, end.finalists, end.contenders, end.references),
+        *(end.winner, verdict, end.finalists, end.contenders, end.references),
         trained=sum(trial.trained for trial in found.trials),
         borrowed=bench.checkpoint.borrowed,
         seconds=Seconds(searched, bench.seconds("total")),

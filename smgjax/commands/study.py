@@ -10,7 +10,7 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics.equivalence import Probe, make_probe
-from smgjax.metrics.handmade import BASELINES, with_popularity
+from smgjax.metrics.handmade import FOR_LOGS, Usual, for_retrieval
 from smgjax.metrics.language import Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import scaled
@@ -50,9 +50,23 @@ class Study:
     def definition(self) -> Definition:
         return METHODS[self.config.method]
 
+    @property
+    def lexical(self) -> bool:
+        collection = self.development.collection
+        return self.config.lexical and collection is not None and collection.texts is not None
+
+    @property
+    def usual(self) -> Usual:
+        is_log = self.development.collection is None
+        return FOR_LOGS if is_log else for_retrieval(lexical=self.lexical)
+
+    @property
+    def _wide(self) -> Language:
+        return language.HYBRID if self.lexical else language.WIDE
+
     @functools.cached_property
     def drawn_from(self) -> Language:
-        base = language.WIDE if self.config.language == "wide" else language.PAPER
+        base = self._wide if self.config.language == "wide" else language.PAPER
         base = dataclasses.replace(base, max_operations=self.config.max_operations)
         return base.extended(self.training.operators)
 
@@ -61,9 +75,12 @@ class Study:
         """All that may be trained: what is drawn or given, with a sign, a scale and a term."""
         given = [self.against, self.earlier.winner, *(c.metric for c in self.earlier.candidates)]
         trees = [each for each in given if isinstance(each, Tree)]
-        wide = language.covering(trees, language.WIDE.extended(self.training.operators))
+        own = self._wide.extended(self.training.operators)
+        wide = language.covering(trees, own)
         most = max([self.config.max_operations, *(tree.operations for tree in trees)])
-        least = max(scaled(with_popularity(tree), 3).operations for tree in BASELINES)
+        least = max(
+            scaled(self.usual.with_popularity(tree), 3).operations for tree in self.usual.rivals
+        )
         return dataclasses.replace(wide, max_operations=max(most + 1, least))
 
     @functools.cached_property
@@ -72,7 +89,7 @@ class Study:
 
     @functools.cached_property
     def freedom(self) -> Freedom:
-        return freedom(self.training, self.search_setup(self.development))
+        return freedom(self.training, self.search_setup(self.development), self.development)
 
     def search_setup(self, holdout: Holdout, thrift: Thrift | None = None) -> Setup:
         """The paper's methods train only what they draw, which is cheaper on an accelerator."""

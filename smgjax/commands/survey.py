@@ -32,7 +32,8 @@ def survey(study: Study, at_once: int, *, on_all: bool = False) -> Market:
     whole, pairs = study.development, study.development.train.nnz
     share = min(search_share(study.config, pairs), _TRIAL_PAIRS / pairs)
     small = large = _trial(study, sample_users(whole, share), at_once, epochs=4)
-    if on_all:
+    divisible = whole.collection is None
+    if on_all and divisible:
         large = _trial(study, limit_judged(whole, _TRIAL_JUDGED), at_once, epochs=1)
     setup = study.search_setup(whole)
     work, judged = workload(setup, whole), len(judged_users(whole.held_out))
@@ -41,9 +42,9 @@ def survey(study: Study, at_once: int, *, on_all: bool = False) -> Market:
 
     def price(recipe_name: str, negatives: float, share: float, most: int | None) -> Price:
         config = dataclasses.replace(study.training, recipe=recipe_name)
-        recipe = recipes.resolve(config, round(share * pairs), work.propagates)
+        recipe = recipes.resolve(config, round(share * pairs), setup.encoder)
         part = _part(work, share, round(recipe.batch_size * (2 + negatives)))
-        size = size_of(part, recipe.batch_size, min(share * judged, most or judged))
+        size = size_of(part, recipe, min(share * judged, most or judged))
         size = Size(*(each / setup.route.processes for each in size))
         usual = min(_USUAL_EPOCHS[recipe_name], recipe.epochs)
         pace = large if share * pairs > LARGE_PAIRS else small
@@ -54,7 +55,7 @@ def survey(study: Study, at_once: int, *, on_all: bool = False) -> Market:
         search=functools.partial(price, study.training.recipe or "fast", in_search),
         verdict=functools.partial(price, "fast", mixed),
         chosen=functools.partial(price, "fast", max(counts)),
-        pairs=pairs,
+        pairs=pairs if divisible else 1,
         losses=len(counts),
         seeds=study.training.seeds,
         compilation=small.compilation,
@@ -70,10 +71,11 @@ def _trial(study: Study, holdout: Holdout, at_once: int, epochs: int) -> Pace:
         jobs = -(-at_once // setup.route.processes)
     batch_size = setup.recipe.batch_size
     work = _part(workload(setup, holdout), 1, batch_size * (2 + setup.loss.negatives))
-    size = size_of(work, batch_size, len(judged_users(holdout.held_out)))
+    size = size_of(work, setup.recipe, len(judged_users(holdout.held_out)))
     return measure_pace(setup, make_fit(setup, holdout, at_once), size, jobs, epochs)
 
 
 def _part(work: Workload, share: float, rows: int) -> Workload:
     sizes = math.ceil(share * work.users), math.ceil(share * work.pairs)
-    return dataclasses.replace(work, users=sizes[0], pairs=sizes[1], rows=rows)
+    entries = math.ceil(share * work.entries)
+    return dataclasses.replace(work, users=sizes[0], pairs=sizes[1], rows=rows, entries=entries)

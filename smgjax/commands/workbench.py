@@ -29,7 +29,7 @@ from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
 
 _CACHE_BYTES = 2**30
-_DEMO_DIMENSIONS = 16
+_DEMO_DIMENSIONS, _RETRIEVAL_K = 16, 10
 _START_UP = 2.0
 """Seconds that Python and JAX take to start and to stop, outside any clock of ours."""
 
@@ -49,9 +49,10 @@ def start_jax(compute: ComputeConfig) -> None:
 def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
     dataset = load(data, config)
     summary = dataset.summary()
+    users, items = ("queries", "documents") if summary.retrieval else ("users", "items")
     progress.say(
-        f"Data: {dataset.name}{' (synthetic)' * dataset.synthetic}, with {summary.users:,} users, "
-        f"{summary.items:,} items and {summary.pairs:,} pairs."
+        f"Data: {dataset.name}{' (synthetic)' * dataset.synthetic}, with {summary.users:,} {users}, "
+        f"{summary.items:,} {items} and {summary.pairs:,} pairs."
     )
     for notice in dataset.notices:
         progress.notice(notice)
@@ -61,10 +62,16 @@ def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
 
 
 def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset) -> TrainingConfig:
-    """The demo is small, and gets short vectors unless the user has asked for others."""
-    if dataset.synthetic and dataset.name == "demo" and "dimensions" not in given:
-        return dataclasses.replace(training, dimensions=_DEMO_DIMENSIONS)
-    return training
+    """The defaults that depend on the data: short vectors for the demo, and those of retrieval."""
+    usual: dict[str, Any] = {}
+    if dataset.synthetic and dataset.name == "demo":
+        usual = {"dimensions": _DEMO_DIMENSIONS}
+    elif dataset.collection is not None:
+        vectors = dataset.collection.vectors
+        usual = {"k": _RETRIEVAL_K, "encoder": "dssm" if vectors is None else "frozen"}
+        if vectors is not None and ("encoder" not in given or training.encoder == "frozen"):
+            usual["dimensions"] = vectors[0].shape[1]
+    return dataclasses.replace(training, **{k: v for k, v in usual.items() if k not in given})
 
 
 def run_config(
@@ -72,9 +79,13 @@ def run_config(
 ) -> RunConfig:
     source = os.fspath(data) if isinstance(data, str | os.PathLike) else dataset.name
     summary = dataclasses.asdict(dataset.summary())
+    flags = {
+        name: value if isinstance(value, str | int | float | None) else folder.IN_PYTHON
+        for name, value in vars(reading).items()
+    }
     return RunConfig(
         *(command, describe(dict(settings)), summary["fingerprint"], source),
-        *(describe(vars(reading)), summary),
+        *(flags, summary),
         versions=folder.versions(),
     )
 

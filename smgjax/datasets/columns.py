@@ -15,6 +15,7 @@ _USUAL = {
         "uid customerid clientid visitorid memberid accountid reviewerid buyerid profileid",
         "user users useridx username customer client visitor member account reviewer buyer",
         "sessionid session",
+        "queryid qid query topicid topic",
     ),
     "item": (
         "itemid",
@@ -22,10 +23,11 @@ _USUAL = {
         "animeid recipeid venueid locationid contentid",
         "sku asin isbn stockcode",
         "item items itemidx product movie book artist song track article video game",
+        "corpusid docid documentid docno pid doc document",
     ),
     "rating": (
         "rating",
-        "ratings bookrating stars score overall label relevance",
+        "ratings bookrating stars score overall label relevance rel grade",
         "weight plays playcount count",
     ),
     "time": (
@@ -81,6 +83,9 @@ def choose(source: str, first_row: Sequence[str], named: bool, config: DataConfi
         flags = ", ".join(f"--{role}_column" for role in given)
         raise SmgjaxError(f"{flags} must name different columns.")
     free = {place: cell for place, cell in enumerate(first_row) if place not in given.values()}
+    judgements = config.layout == "qrels"
+    if judgements and not named and len(first_row) == 4:
+        free.pop(1, None)  # TREC's second column means nothing.
     matches = _by_name(free) if named else _by_position(free, given)
     matches |= {role: [place] for role, place in given.items()}
 
@@ -90,7 +95,7 @@ def choose(source: str, first_row: Sequence[str], named: bool, config: DataConfi
     needed = {
         "user": True,
         "item": True,
-        "rating": config.min_rating is not None,
+        "rating": config.min_rating is not None or (judgements and bool(matches["rating"])),
         "time": config.split in ("last", "time"),
     }
     chosen = {}

@@ -1,6 +1,7 @@
 """How a data set is found, read, filtered and split."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from smgjax.errors import SmgjaxError
 from smgjax.settings import Config, setting
@@ -9,7 +10,15 @@ SPLITS = ("auto", "random", "last", "time")
 HEADERS = ("auto", "yes", "no")
 # In order of preference: the later ones are more likely to occur inside a field.
 SEPARATORS = {"colons": "::", "tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
-LAYOUTS = ("auto", "pairs", "lists")
+LAYOUTS = ("auto", "pairs", "lists", "qrels")
+LANGUAGES = (
+    *("english", "danish", "dutch", "french", "german", "italian", "norwegian", "portuguese"),
+    *("russian", "spanish", "swedish", "turkish", "none"),
+)
+_RETRIEVAL_FLAGS = (
+    *("queries", "documents", "query_vectors", "document_vectors", "query_ids", "document_ids"),
+    *("text_model", "pool", "pool_run", "folds"),
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,8 @@ class DataConfig(Config):
     )
     layout: str = setting(
         "auto",
-        "Whether each line of a text file is one pair, or a user and the list of their items.",
+        "Whether each line of a text file is one of the pairs, one of the users' lists of items, "
+        "or a judgement of a document for a query (qrels).",
         choices=LAYOUTS,
     )
     quotes: bool = setting(True, "Whether double quotes enclose fields, or are part of them.")
@@ -53,12 +63,43 @@ class DataConfig(Config):
     test_share: float | None = setting(
         None, "Share of the pairs kept for the test. Default: 0.2, or 0.1 by time.", above=0
     )
-    validation_share: float = setting(
-        0.1, "Share of the training pairs (by time: of all pairs) kept for validation.", above=0
+    validation_share: float | None = setting(
+        None,
+        "Share of the training pairs (by time: of all pairs) kept for validation. Default: 0.1, "
+        "or 0.4 of the training queries.",
+        above=0,
     )
     split_seed: int = setting(0, "Seed of the split.", least=0, most=2**32 - 1)
     repeats: bool = setting(
         False, "Let an item that a user already has be held out, scored and recommended again."
+    )
+    user_features: str | Any | None = setting(
+        None, "For --encoder=dnn: a CSV or Parquet table with a header, and a row for each user."
+    )
+    queries: str | Any | None = setting(None, "The queries' texts: JSON lines, TSV or CSV.")
+    documents: str | Any | None = setting(None, "The documents' texts: JSON lines, TSV or CSV.")
+    text_language: str = setting("english", "For stemming and stop words.", choices=LANGUAGES)
+    query_vectors: str | Any | None = setting(
+        None, "The queries' embeddings: .npz with ids and vectors, or .npy with --query_ids."
+    )
+    document_vectors: str | Any | None = setting(
+        None, "The documents' embeddings: .npz with ids and vectors, or .npy with --document_ids."
+    )
+    query_ids: str | Any | None = setting(None, "A file with a line for each query vector's id.")
+    document_ids: str | Any | None = setting(None, "The same for the document vectors.")
+    text_model: str | None = setting(
+        None, "A sentence-transformers model that gives the embeddings: its name, or a folder."
+    )
+    pool: int | None = setting(
+        None,
+        "Rerank this many top documents by cosine, and as many by BM25. 0 ranks them all. "
+        "Default: 100 on a large collection.",
+        least=0,
+        most=10_000,
+    )
+    pool_run: str | None = setting(None, "A TREC run to rerank, down to --pool if that is given.")
+    folds: int | None = setting(
+        None, "Folds of cross-validation by query. Default: 5 below 300 queries.", least=1, most=20
     )
 
     def __post_init__(self) -> None:
@@ -74,12 +115,21 @@ class DataConfig(Config):
             share = getattr(self, name)
             if share is not None and share >= 1:
                 raise SmgjaxError(f"--{name} must be below 1, as in 0.2, not {share:g}.")
-        if self.split == "time" and self.share_for_test() + self.validation_share >= 1:
+        if self.split == "time" and self.share_for_test() + self.share_for_validation() >= 1:
             raise SmgjaxError("--test_share and --validation_share leave nothing to train on.")
+
+    def asks_for_retrieval(self) -> str | None:
+        """A flag that has the data read as judgements of documents for queries, if one does."""
+        given = (f"--{name}" for name in _RETRIEVAL_FLAGS if getattr(self, name) is not None)
+        return next(given, "--layout=qrels" if self.layout == "qrels" else None)
 
     def share_for_test(self) -> float:
         """`test_share`, or its default for this kind of split."""
         return self.test_share or (0.1 if self.split == "time" else 0.2)
+
+    def share_for_validation(self) -> float:
+        """`validation_share`, or its default for a log."""
+        return self.validation_share or 0.1
 
 
 DEFAULTS = DataConfig()

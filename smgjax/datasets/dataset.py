@@ -4,13 +4,22 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.features import Features
 from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.retrieval.collection import Collection
 from smgjax.datasets.summary import DataSummary
+
+
+class Split(NamedTuple):
+    train: csr_array
+    validation: csr_array
+    test: csr_array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,6 +36,8 @@ class Dataset:
         filtered_ids: The users whom a filter left with no row.
         unfiltered: With a filter, every pair of the source whose item was kept. Its rows are those
             of `user_ids` and then those of `filtered_ids`.
+        grades: Every judgement, if the queries were split here and not by the source.
+        other_folds: With cross-validation, the splits besides this one.
     """
 
     name: str
@@ -44,22 +55,39 @@ class Dataset:
     split: str = "as given"
     filtered_ids: tuple[str, ...] = ()
     unfiltered: csr_array | None = None
+    collection: Collection | None = None
+    features: Features | None = None
+    grades: csr_array | None = None
+    other_folds: tuple[Split, ...] = ()
+
+    def holdout(self, train: csr_array, held_out: csr_array) -> Holdout:
+        return Holdout(train, held_out, self.repeats, self.collection, self.features)
+
+    def folds(self) -> list["Dataset"]:
+        """This split and the others, each as a data set of its own."""
+        own = Split(self.train, self.validation, self.test)
+        return [
+            dataclasses.replace(self, **each._asdict(), other_folds=())
+            for each in (own, *self.other_folds)
+        ]
 
     def development(self) -> Holdout:
         """What a search may see: learn from the training pairs, be scored on validation."""
-        return Holdout(self.train, self.validation, self.repeats)
+        return self.holdout(self.train, self.validation)
 
     def final(self) -> Holdout:
         """Learn from the training and validation pairs, and be scored on the test pairs."""
-        return Holdout(_union(self.train, self.validation), self.test, self.repeats)
+        return self.holdout(_union(self.train, self.validation), self.test)
 
     def all_pairs(self) -> csr_array:
         """Every pair, with the value 1."""
         return _union(self.train, self.validation, self.test)
 
     def fingerprint(self) -> str:
-        """SHA-256 of the ids and of each part's pairs. Names and file formats play no part."""
+        """SHA-256 of the ids, the content and each part's pairs, whatever their files' formats."""
         header = [self.user_ids.tolist(), self.item_ids.tolist(), self.repeats]
+        header += [each.fingerprint for each in (self.collection, self.features) if each]
+        header += [len(self.other_folds)] * bool(self.other_folds)
         digest = hashlib.sha256(json.dumps(header).encode())
         for part in (self.train, self.validation, self.test):
             digest.update(part.indptr.astype("<i8").tobytes())
@@ -89,6 +117,7 @@ class Dataset:
             cold_items={part: _cold(stage, axis=0) for part, stage in stages.items()},
             fingerprint=self.fingerprint(),
             notices=self.notices,
+            retrieval=self.collection is not None,
         )
 
 

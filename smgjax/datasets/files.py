@@ -47,20 +47,21 @@ _UNREAD = (
 
 def read_path(path: Path, config: DataConfig) -> Log:
     """The log in a file, an archive or a folder."""
-    with _reading(path):
-        return _read_entry(path, config)
+    with reading(path):
+        return read_entry(path, config)
 
 
 def read_published(paths: Sequence[Path], config: DataConfig) -> Log:
     """The files of a named data set: one log, or a training file and a test file."""
     if len(paths) == 1:
         return read_path(paths[0], config)
-    with _reading(paths[0].parent):
+    with reading(paths[0].parent):
         return _read_split(dict(zip((TRAIN, TEST), paths, strict=True)), config)
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Entry) -> Iterator[None]:
+    """Turns what a damaged file raises into a message."""
     try:
         yield
     except _DAMAGE as error:
@@ -68,7 +69,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise SmgjaxError(f"Cannot read {path}: {cause}.") from None
 
 
-def _read_entry(entry: Entry, config: DataConfig) -> Log:
+def read_entry(entry: Entry, config: DataConfig) -> Log:
     if entry.is_dir():
         return _read_folder(entry, config)
     if not _named(r".*\.zip", entry):
@@ -87,7 +88,7 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
         key=lambda entry: entry.name,
     )
     if len(entries) == 1:
-        return _read_entry(entries[0], config)
+        return read_entry(entries[0], config)
     parts = {
         part: [entry for entry in entries if _named(pattern, entry)]
         for part, pattern in _PART_NAMES.items()
@@ -96,7 +97,7 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
         return _read_split({part: found[0] for part, found in parts.items() if found}, config)
     if not parts[TRAIN]:
         if len(logs := [entry for entry in entries if _named(_LOG_NAMES, entry)]) == 1:
-            return _read_entry(logs[0], config)
+            return read_entry(logs[0], config)
         shards = [e for e in entries if isinstance(e, Path) and _named(r"part.*\.parquet", e)]
         if shards and shards == entries:
             with scratch(folder.name) as work:
@@ -108,6 +109,19 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
     )
 
 
+def split_files(folder: Entry) -> dict[int, Entry]:
+    """The files of a folder that are named for a part."""
+    entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
+    found = {}
+    for part, pattern in _PART_NAMES.items():
+        own = [each for each in entries if _named(pattern, each) and not _named(_NOT_DATA, each)]
+        if len(own) > 1:
+            raise SmgjaxError(f"{folder} holds both {own[0].name} and {own[1].name}. Keep one.")
+        if own:
+            found[part] = own[0]
+    return found
+
+
 def _named(pattern: str, entry: Entry) -> bool:
     return re.fullmatch(pattern, entry.name, re.IGNORECASE) is not None
 
@@ -115,7 +129,7 @@ def _named(pattern: str, entry: Entry) -> bool:
 def _read_split(files: dict[int, Entry], config: DataConfig) -> Log:
     logs = []
     for entry in files.values():
-        logs.append(_read_entry(entry, config))
+        logs.append(read_entry(entry, config))
         # Held-out lists are short, and often all of one length: the training file tells.
         config = dataclasses.replace(config, layout="lists" if logs[0].lists else "pairs")
     limits.check_size("The split", rows=sum(map(len, logs)))

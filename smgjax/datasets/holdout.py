@@ -4,6 +4,9 @@ import dataclasses
 
 from scipy.sparse import csr_array
 
+from smgjax.datasets.features import Features
+from smgjax.datasets.retrieval.collection import Collection
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Holdout:
@@ -14,8 +17,11 @@ class Holdout:
 
     Attributes:
         repeats: Whether an item that a user has in `train` may be ranked for them again.
+        collection: In retrieval, where a user is a query and an item is a document.
     """
 
     train: csr_array
     held_out: csr_array
     repeats: bool = False
+    collection: Collection | None = None
+    features: Features | None = None

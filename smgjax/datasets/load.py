@@ -13,6 +13,7 @@ from scipy import sparse
 from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DEFAULTS, DataConfig
 from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.features import read_features
 from smgjax.datasets.matrix import read_matrix
 from smgjax.datasets.named import NAMED, locate
 from smgjax.datasets.planted import planted
@@ -34,15 +35,28 @@ def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
     """
     if isinstance(source, Dataset):
         return source
+    dataset = _read(source, config)
+    if config.user_features is None:
+        return dataset
+    features, notices = read_features(config, dataset.user_ids.tolist())
+    return dataclasses.replace(dataset, features=features, notices=(*dataset.notices, *notices))
+
+
+def _read(source: Any, config: DataConfig) -> Dataset:
     if isinstance(source, str) and source.lower() in NAMES:
         return _named(source.lower(), config)
     if isinstance(source, str | os.PathLike):
         return _at_path(os.fsdecode(source), config)
     if sparse.issparse(source):
+        _refuse_retrieval("A matrix", config)
         return assemble("matrix", read_matrix(source, config), config)
     if _is_frame(source):
         from smgjax.datasets.typed import read_frame
 
+        if config.asks_for_retrieval():
+            from smgjax.datasets.retrieval.load import as_judgements, from_log
+
+            return from_log("frame", read_frame(source, as_judgements(config)), config, {})
         return assemble("frame", read_frame(source, config), config)
     raise SmgjaxError(
         "Data must be a name, a path, a pandas or Polars frame, or a SciPy sparse matrix, not "
@@ -51,6 +65,12 @@ def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
 
 
 def _named(name: str, config: DataConfig) -> Dataset:
+    if name == "nfcorpus":
+        from smgjax.datasets.retrieval.load import from_path
+
+        (found,) = locate(name, config.data_dir)
+        return from_path(name, found if found.suffix == ".zip" else found.parent, config)
+    _refuse_retrieval(name, config)
     if name == "demo":
         return dataclasses.replace(planted(config=config), name="demo")
     from smgjax.datasets.files import read_published
@@ -66,8 +86,17 @@ def _at_path(source: str, config: DataConfig) -> Dataset:
             f"{suggestion(source, NAMES)}"
         )
     from smgjax.datasets.files import read_path
+    from smgjax.datasets.retrieval.load import from_path, holds_judgements
 
-    return assemble(Path(path).absolute().name, read_path(Path(path), config), config)
+    name = Path(path).absolute().name
+    if config.asks_for_retrieval() or (config.layout == "auto" and holds_judgements(Path(path))):
+        return from_path(name, Path(path), config)
+    return assemble(name, read_path(Path(path), config), config)
+
+
+def _refuse_retrieval(name: str, config: DataConfig) -> None:
+    if flag := config.asks_for_retrieval():
+        raise SmgjaxError(f"{name} is a log of users and items, and {flag} is for queries.")
 
 
 def _is_frame(source: Any) -> bool:

@@ -29,7 +29,7 @@ class Published:
     sha256: str
 
 
-# A data set has one file of all its pairs, or a training file and a test file.
+# A data set has one file of all its pairs, or a training file and a test file, or is a BEIR folder.
 NAMED: dict[str, tuple[Published, ...]] = {
     "lastfm": (
         Published(
@@ -67,6 +67,13 @@ NAMED: dict[str, tuple[Published, ...]] = {
             ("u.data",),
             f"{_GROUPLENS}/ml-100k.zip",
             "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+        ),
+    ),
+    "nfcorpus": (
+        Published(
+            ("corpus.jsonl",),
+            "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets/nfcorpus.zip",
+            "efe5be03f8c5b86a5870102d0599d227c8c6e2484328e68c6522560385671b0b",
         ),
     ),
 }

@@ -27,8 +27,8 @@ def split(log: Log, config: DataConfig) -> tuple[Parts, str]:
         return log.parts, "as given"
     else:
         parts, how = log.parts, "the test pairs as given"
-    parts = _at_random(log, parts, VALIDATION, config.validation_share, config.split_seed)
-    share_of_rest = _percent(config.validation_share)
+    parts = _at_random(log, parts, VALIDATION, config.share_for_validation(), config.split_seed)
+    share_of_rest = _percent(config.share_for_validation())
     return parts, f"{how}; {share_of_rest} of the rest for validation; seed {config.split_seed}"
 
 
@@ -66,7 +66,7 @@ def _by_time(times: NDArray[np.number], config: DataConfig) -> tuple[Parts, str]
     moments, counts = np.unique(times, return_counts=True)
     if len(moments) < 3:
         raise SmgjaxError(f"--split=time needs three different times, and found {len(moments)}.")
-    test, validation = config.share_for_test(), config.validation_share
+    test, validation = config.share_for_test(), config.share_for_validation()
     reached = np.cumsum(counts) / len(times)
     second = 1 + np.abs(reached[1:-1] - (1 - test)).argmin()
     first = np.abs(reached[:second] - (1 - test - validation)).argmin()

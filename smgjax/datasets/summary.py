@@ -12,6 +12,7 @@ class DataSummary:
         rows: Rows in the source, dropped ones included.
         dropped: Rows left out, by reason.
         cold_users: For `validation` and `test`, its users with no pair in an earlier part.
+        retrieval: Whether the users are queries, and the items documents.
     """
 
     name: str
@@ -31,6 +32,7 @@ class DataSummary:
     cold_items: dict[str, int]
     fingerprint: str
     notices: tuple[str, ...]
+    retrieval: bool = False
 
     def describe(self) -> str:
         """The summary as lines for a terminal."""
@@ -39,8 +41,8 @@ class DataSummary:
             *(("Read", line) for line in self.read_as),
             ("Rows", f"{self.rows:,}"),
             *(("Dropped", f"{count:,} ({reason})") for reason, count in self.dropped.items()),
-            ("Users", f"{self.users:,}"),
-            ("Items", f"{self.items:,}"),
+            ("Queries" if self.retrieval else "Users", f"{self.users:,}"),
+            ("Documents" if self.retrieval else "Items", f"{self.items:,}"),
             ("Pairs", f"{self.pairs:,}"),
             ("Split", self.split),
             ("Train", f"{self.train:,}"),
@@ -53,4 +55,5 @@ class DataSummary:
 
     def _cold(self, part: str) -> str:
         users, items = self.cold_users[part], self.cold_items[part]
-        return f" (cold users: {users:,}, cold items: {items:,})" if users or items else ""
+        shown = (users or items) and not self.retrieval
+        return f" (cold users: {users:,}, cold items: {items:,})" if shown else ""

@@ -145,16 +145,19 @@ def top_k(
     seen: tuple[Int[Array, "users 2"], Int[Array, " pairs"]],
     count: Int[Array, ""],
     k: int,
+    lexical: Float[Array, "users items"] | None = None,
 ) -> tuple[Int[Array, "users k"], Float[Array, "users k"], Bool[Array, " users"]]:
     """The best unseen items of the first `count` users, their scores, and whether all is finite."""
     size = len(users)
     chex.assert_equal_shape_suffix((users, items[0], params.weights), 1)
     chex.assert_equal_shape_prefix(items, 1)
     chex.assert_shape(seen[0], (size, 2))
-    shape = jax.ShapeDtypeStruct
+    if lexical is not None:
+        chex.assert_shape(lexical, (size, len(items[0])))
+    matches, shape = np.zeros(0) if lexical is None else lexical, jax.ShapeDtypeStruct
     results = [shape((size, k), jnp.int32), _floats(size, k), shape((size,), jnp.bool_)]
     best, scores, finite = _call(
-        _Kernel.RANK, results, (*program, *params, users, *items, *seen, count)
+        _Kernel.RANK, results, (*program, *params, users, *items, *seen, count, matches)
     )
     return best, scores, finite
 

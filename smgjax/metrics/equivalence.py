@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
@@ -52,10 +51,12 @@ def make_probe(language: Language, dimensions: int) -> Probe:
         each / np.linalg.norm(each, axis=1, keepdims=True)
         for each in (directions[0], directions[0] + directions[2])
     )
-    features = rng.uniform(0.1, 1, (_SIDE, len(op.FEATURES)))
+    popularity = np.broadcast_to(rng.uniform(0.1, 1, _SIDE), (_SIDE, _SIDE))
     moved: Any = np.full(MAX_LEARNED, 0.137), rng.lognormal(0, 0.3, dimensions)
     unmoved: Any = np.zeros(MAX_LEARNED), np.ones(dimensions)
-    cases = (moved, users, items), (unmoved, even_users, near_items)
+    lexical = rng.exponential(1, (_SIDE, _SIDE))
+    unrelated, near = (np.dstack([popularity, lexical + x * np.eye(_SIDE)]) for x in (0, 8))
+    cases = (moved, users, items, unrelated), (unmoved, even_users, near_items, near)
     machine = Machine(language.operators, language.max_operations)
     device = jax.local_devices(backend="cpu")[0]
 
@@ -72,7 +73,7 @@ def make_probe(language: Language, dimensions: int) -> Probe:
                     _LENGTH * v,
                     features,
                 )
-                for learned, u, v in cases
+                for learned, u, v, features in cases
             ]
         return Reading(*map(np.asarray, grids))
 

@@ -13,8 +13,20 @@ from smgjax.metrics.tree import Kind, Tree
 
 def add_term(rng: np.random.Generator, language: Language, tree: Tree) -> Tree:
     """Adds a multiple of another score. The multiple is learned, and starts at zero."""
-    terms = (op.POPULARITY(), op.L2_NORM(op.V()), random_tree(rng, language, levels=1))
-    return op.PLUS(tree, op.TIMES(op.LEARNED(constant=0.0), pick(rng, terms)))
+    return op.PLUS(tree, op.TIMES(op.LEARNED(constant=0.0), _term(rng, language)))
+
+
+def add_fixed_term(rng: np.random.Generator, language: Language, tree: Tree) -> Tree:
+    """Adds a small, fixed multiple of another score, or of a function of it."""
+    term = _term(rng, language)
+    term = pick(rng, (term, term, op.SQRT(term), op.SYMLOG(term), op.SQUARE(term)))
+    weight = float(f"{pick(rng, (1, 1, -1)) * 10 ** rng.uniform(-2, -0.5):.2g}")
+    return op.PLUS(tree, op.TIMES(op.NUMBER(constant=weight), term))
+
+
+def _term(rng: np.random.Generator, language: Language) -> Tree:
+    terms = [op.POPULARITY(), op.L2_NORM(op.V()), random_tree(rng, language, levels=1)]
+    return pick(rng, terms + [op.LEXICAL()] * (op.LEXICAL in language.operators))
 
 
 def add_factor(rng: np.random.Generator, language: Language, tree: Tree) -> Tree:
@@ -40,3 +52,4 @@ def change_constant(rng: np.random.Generator, language: Language, tree: Tree) ->
 
 
 WIDE_MUTATIONS: tuple[Mutation, ...] = (*PAPER_MUTATIONS, add_term, add_factor, change_constant)
+RETRIEVAL_MUTATIONS: tuple[Mutation, ...] = (*WIDE_MUTATIONS, add_fixed_term, change_constant)

@@ -55,7 +55,9 @@ class Language:
 
 
 PAPER = Language((op.U, op.V, op.ONES, *op.PAPER_OPERATORS))
-WIDE = Language(op.TABLE)
+WIDE = Language(tuple(each for each in op.TABLE if each is not op.LEXICAL))
+HYBRID = Language(op.TABLE)
+"""The wide language, for data that has text."""
 
 
 def covering(trees: Iterable[Tree], base: Language = PAPER) -> Language:

@@ -73,6 +73,7 @@ WEIGHTS = Operator("weights", (), VECTOR, latex=r"\mathbf{{w}}", depends=Depends
 NUMBER: Operator = Operator("number", (), SCALAR, latex="{}", constant=True)
 LEARNED = Operator("learned", (), SCALAR, latex="{}", constant=True, depends=Depends.LEARNED)
 POPULARITY = Operator("popularity", (), SCALAR, latex=r"\mathrm{{pop}}", depends=Depends.ITEM)
+LEXICAL = Operator("lexical", (), SCALAR, latex=r"\mathrm{{lex}}", depends=Depends.PAIR)
 
 PLUS = Operator("plus", _SS, SCALAR, jnp.add, "{} + {}")
 MINUS = Operator("minus", _SS, SCALAR, jnp.subtract, "{} - {}")
@@ -94,8 +95,11 @@ PAPER_OPERATORS = (
 )
 SCALAR_OPERATORS = (PLUS, MINUS, TIMES, DIVIDE, POWER, NEGATE, SQUARE, SQRT, TANH, SOFTPLUS, SYMLOG)
 VECTOR_LEAVES = (U, V, ONES, WEIGHTS)
-FEATURES = (POPULARITY,)
-"""Scalar leaves that the data supplies, in the order of the last axis of `features`."""
+FEATURES = (POPULARITY, LEXICAL)
+"""Scalar leaves that the data supplies, in the order of the last axis of `features`.
+
+Data with no text leaves out the last.
+"""
 
 TABLE = (*VECTOR_LEAVES, NUMBER, LEARNED, *FEATURES, *PAPER_OPERATORS, *SCALAR_OPERATORS)
 PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)

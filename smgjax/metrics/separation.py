@@ -127,7 +127,7 @@ def _sign(tree: Tree) -> int:
             return 2
         case op.POWER, [2 | -2, _] if tree.children[1].operator is op.NUMBER:
             return 2 if abs(tree.children[1].constant or 0) <= _MILD_POWER else 1
-        case ((op.SQUARE | op.SQRT | op.POWER | op.SOFTPLUS | op.POPULARITY), _):
+        case ((op.SQUARE | op.SQRT | op.POWER | op.SOFTPLUS | op.POPULARITY | op.LEXICAL), _):
             return 1
         case ((op.TANH | op.SYMLOG | op.NEGATE), [a]):
             return -a if tree.operator is op.NEGATE else a

@@ -121,7 +121,10 @@ class Machine:
         vectors = jnp.stack(jnp.broadcast_arrays(u, v, jnp.ones((), u.dtype), params.weights))
         pairs = vectors.shape[1:-1]
         constants = tape.constants + params.offsets.at[tape.slots].get(mode="fill", fill_value=0)
-        columns = [jnp.broadcast_to(x, (*pairs, x.shape[-1])) for x in (features, constants)]
+        absent = jnp.zeros(len(op.FEATURES) - features.shape[-1], features.dtype)
+        columns = [
+            jnp.broadcast_to(x, (*pairs, x.shape[-1])) for x in (features, absent, constants)
+        ]
         return vectors, jnp.moveaxis(jnp.concatenate(columns, axis=-1), -1, 0)
 
     def _forward(self, tape: Tape, leaves: Registers) -> Registers:

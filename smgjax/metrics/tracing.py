@@ -53,7 +53,7 @@ def trace(tree: Tree) -> Callable[..., Array]:
             op.WEIGHTS: jnp.broadcast_to(weights, u.shape),
         }
         if features is not None:
-            for column, leaf in enumerate(op.FEATURES):
+            for column, leaf in enumerate(op.FEATURES[: features.shape[-1]]):
                 leaves[leaf] = jnp.broadcast_to(features[..., column], u.shape[:-1])
         slots = itertools.count()
 

@@ -134,6 +134,9 @@ class Tree:
         for index, child in enumerate(self.children):
             yield from child.walk((*path, index))
 
+    def reads(self, leaf: Operator) -> bool:
+        return any(node.operator is leaf for _, node in self.walk())
+
     def graft(self, path: Path, subtree: "Tree") -> "Tree":
         """This tree with `subtree` in place of the node at `path`."""
         if not path:

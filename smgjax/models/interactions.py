@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Int
@@ -15,10 +16,33 @@ Products = Literal["native", "csr", "dense", "edges"]
 
 
 class Batch(NamedTuple):
-    """Users, and for each a positive item (row 0 of `items`) and any negative ones."""
+    """Users, and for each a positive item (row 0 of `items`) and any negative ones.
+
+    Attributes:
+        key: In training, for an encoder's own noise.
+    """
 
     users: Int[Array, " batch"]
     items: Int[Array, "choices batch"]
+    key: Array | None = None
+
+
+class Content(NamedTuple):
+    """What is known of the users and the items, besides their pairs. Any part may be None.
+
+    Attributes:
+        vectors: Given embeddings of the queries, and of the documents.
+        user_bags: `Bags` of length 1: each query's terms, or each user's history.
+        item_bags: The same for each document's terms.
+        lexical: Each query's BM25 for each document or, with a `shortlist`, for each on that.
+    """
+
+    vectors: tuple[Array, Array] | None = None
+    user_bags: Any = None
+    item_bags: Any = None
+    user_features: Any = None
+    lexical: Array | None = None
+    shortlist: Array | None = None
 
 
 @jax.tree_util.register_dataclass
@@ -48,6 +72,7 @@ class Interactions:
     dense: Array | None
     longest: int = dataclasses.field(metadata={"static": True})
     products: Products = dataclasses.field(metadata={"static": True})
+    content: Content = Content()
 
     @property
     def users(self) -> int:
@@ -57,6 +82,19 @@ class Interactions:
     def items(self) -> int:
         return len(self.item_rows)
 
+    def features_of(self, batch: Batch) -> Array:
+        """The scalar leaves of each of a batch's pairs."""
+        lexical, places = self.content.lexical, batch.items
+        if self.content.shortlist is not None:
+            places = jnp.argmax(self.content.shortlist[batch.users] == places[..., None], axis=-1)
+        own = None if lexical is None else lexical[batch.users, places]
+        return with_lexical(self.features[batch.items], own)
+
+
+def with_lexical(features: Array, lexical: Array | None) -> Array:
+    """The items' leaves of some pairs, followed by any of the pairs' own."""
+    return features if lexical is None else jnp.concatenate([features, lexical[..., None]], -1)
+
 
 def item_features(train: scipy.sparse.csr_array) -> Any:
     """`popularity`: log(1 + an item's users), as a share of that of the most popular item."""
@@ -64,7 +102,9 @@ def item_features(train: scipy.sparse.csr_array) -> Any:
     return (logarithms / max(logarithms.max(), np.log(2)))[:, None].astype(np.float32)
 
 
-def to_interactions(train: scipy.sparse.csr_array, products: Products) -> Interactions:
+def to_interactions(
+    train: scipy.sparse.csr_array, products: Products, content: Content = Content()
+) -> Interactions:
     users, items = train.shape
     degrees = np.diff(train.indptr), np.bincount(train.indices, minlength=items)
     user_order, item_order = (np.argsort(-degree, kind="stable") for degree in degrees)
@@ -85,4 +125,4 @@ def to_interactions(train: scipy.sparse.csr_array, products: Products) -> Intera
         products=products,
     )
     narrow = lambda x: x.astype(np.float32 if x.dtype.kind == "f" else np.int32)  # noqa: E731
-    return jax.device_put(jax.tree.map(narrow, arrays))
+    return dataclasses.replace(jax.device_put(jax.tree.map(narrow, arrays)), content=content)

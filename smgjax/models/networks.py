@@ -32,9 +32,24 @@ class Layer(nnx.Module):
         self.kernel = nnx.Param(_STORED_LENGTH * _unit_columns(start))
         self.bias = nnx.Param(jnp.zeros(start.shape[1])) if bias else None
 
+    def affine(self) -> tuple[Array, Array | float]:
+        """The matrix and the bias that are applied."""
+        bias = 0.0 if self.bias is None else self.bias[...] / _STORED_LENGTH
+        return _unit_columns(self.kernel[...]), bias
+
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
-        y = x @ _unit_columns(self.kernel[...])
-        return y if self.bias is None else y + self.bias[...] / _STORED_LENGTH
+        kernel, bias = self.affine()
+        return x @ kernel + bias
+
+
+class Head(nnx.Module):
+    """What follows a table of twice the width: tanh, and a layer."""
+
+    def __init__(self, dimensions: int, rngs: nnx.Rngs) -> None:
+        self.layer = Layer(jax.random.normal(rngs.params(), (2 * dimensions, dimensions)))
+
+    def __call__(self, sums: Float[Array, "*rows hidden"]) -> Float[Array, "*rows dim"]:
+        return self.layer(jnp.tanh(sums))
 
 
 class Tower(nnx.Module):

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from smgjax.kernels import calls
+from smgjax.models.bags import Csr, sparse_product
 from smgjax.models.interactions import Interactions
 
 
@@ -43,16 +44,10 @@ def neighbour_sums(table: Float[Array, "rows dim"], data: Interactions) -> Float
         return jnp.concatenate(
             [data.dense @ table[data.users :], data.dense.T @ table[: data.users]]
         )
-    if data.products == "edges":
-        owners = jnp.cumsum(jnp.zeros_like(neighbours).at[starts[1:]].add(1, mode="drop"))
-        return jax.ops.segment_sum(table[neighbours], owners, len(table), indices_are_sorted=True)
     if data.products == "native":  # One layer gives (x + S A S x) / 2.
         scaled = table / scale[:, None]
         return (2 * propagate(scaled, data, 1) - scaled) / scale[:, None]
-    from jax.experimental.sparse import BCSR
-
-    ones = jnp.ones(len(neighbours), table.dtype)
-    return BCSR((ones, neighbours, starts), shape=(len(table), len(table))) @ table
+    return sparse_product(Csr(None, neighbours, starts), table, data.products == "edges")
 
 
 neighbour_sums.defvjp(

@@ -1,66 +1,110 @@
 """Drawing a batch on the device."""
 
 import dataclasses
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.errors import SmgjaxError
 from smgjax.kernels import calls
 from smgjax.models.interactions import Batch, Interactions
 
+_CANDIDATES_FOR_ONE, _FEWEST_CANDIDATES = 4, 8
 
-class Pool(NamedTuple):
+
+class Listed(NamedTuple):
+    """The pairs that are on a shortlist, as its places. Query i has `widths[i]` of those."""
+
+    shortlist: Array
+    widths: Array
+    starts: Array
+    places: Array
+
+
+class Urn(NamedTuple):
     """What batches are drawn from.
 
     Attributes:
         users: Users to draw uniformly. One may stand here many times, or not at all.
         gaps: For each pair, how many lower-numbered items its user does not have.
+        listed: If it is given, positives and negatives alike come from a shortlist.
     """
 
     users: Array
     gaps: Array
+    listed: Listed | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
-    """A user, one of that user's items, and negatives that are uniform among all the others.
+    """A user, one of that user's items, and negatives among all the others.
 
-    `by` says what is uniform: the user, as in the LightGCN authors' code, or the pair.
+    Attributes:
+        by: What is uniform: the user, as in the LightGCN authors' code, or the pair.
+        hard: Whether negatives are `picked` by their scores, out of more that are uniform.
     """
 
     by: Literal["user", "pair"] = "user"
+    hard: bool = False
 
-    def pool(self, train: csr_array) -> Pool:
+    def urn(self, train: csr_array, shortlist: NDArray[np.int32] | None = None) -> Urn:
         """Leaves out users who have no item, and those who have every one."""
+        widths: Any = train.shape[1]
+        if shortlist is not None:
+            owners = np.repeat(np.arange(len(shortlist)), shortlist.shape[1])
+            found = train[owners, shortlist.clip(0).ravel()].reshape(shortlist.shape)
+            train, widths = csr_array(found * (shortlist >= 0)), (shortlist >= 0).sum(axis=1)
         degrees = np.diff(train.indptr)
-        shares = (degrees < train.shape[1]) * (degrees if self.by == "pair" else degrees > 0)
+        shares = (degrees < widths) * (degrees if self.by == "pair" else degrees > 0)
         if not shares.any():
-            raise SmgjaxError("Every user has every item or none, so there is nothing to learn.")
+            raise SmgjaxError(
+                "Every user has every item or none, so there is nothing to learn."
+                if shortlist is None
+                else "No training query has both a relevant document and another in its pool."
+            )
         gaps = train.indices - (np.arange(train.nnz) - np.repeat(train.indptr[:-1], degrees))
-        users = np.repeat(np.arange(len(degrees), dtype=np.int32), shares)
-        return Pool(*jax.device_put((users, gaps.astype(np.int32))))
+        users: Any = np.repeat(np.arange(len(degrees)), shares)
+        parts: Any = shortlist, widths, train.indptr, train.indices
+        urn = Urn(users, gaps, None if shortlist is None else Listed(*parts))
+        return jax.device_put(jax.tree.map(lambda array: array.astype(np.int32), urn))
 
-    def draw(self, key: Array, pool: Pool, data: Interactions, size: int, negatives: int) -> Batch:
-        """A batch of that size. No draw is ever rejected, so the time is fixed."""
+    def candidates(self, negatives: int) -> int:
+        """How many are drawn uniformly, for a loss that takes so many."""
+        more = max(_CANDIDATES_FOR_ONE * negatives, _FEWEST_CANDIDATES)
+        return more if self.hard and negatives else negatives
+
+    def draw(self, key: Array, urn: Urn, data: Interactions, size: int, negatives: int) -> Batch:
+        """A batch with uniform negatives. No draw is ever rejected, so the time is fixed."""
         bits = jax.random.bits(key, (2 + negatives, size), jnp.uint32)
 
         def below(row: Array, bound: Array | int) -> Array:
             bounds = jnp.broadcast_to(bound, row.shape).astype(row.dtype)
             return jax.lax.rem(row, bounds).astype(int)
 
-        users = _at(pool.users, below(bits[0], len(pool.users)))
-        first = _at(data.starts, users)
-        degree = _at(data.starts, users + 1) - first
-        positives = _at(data.pair_items, first + below(bits[1], degree))
-        search = pool.gaps, first, degree, below(bits[2:], data.items - degree)
-        native = data.products == "native"
+        users, listed = _at(urn.users, below(bits[0], len(urn.users))), urn.listed
+        starts, own = (data.starts, data.pair_items) if listed is None else listed[2:]
+        width = data.items if listed is None else _at(listed.widths, users)
+        first = _at(starts, users)
+        degree = _at(starts, users + 1) - first
+        positives = _at(own, first + below(bits[1], degree))
+        search = urn.gaps, first, degree, below(bits[2:], width - degree)
+        native = data.products == "native" and negatives
         lacking = calls.nth_missing(*search) if native else nth_missing(*search, data.longest)
-        return Batch(users, jnp.concatenate([positives[None], lacking]))
+        items = jnp.concatenate([positives[None], lacking])
+        items = items if listed is None else listed.shortlist[users, items]
+        return Batch(users, items, jax.random.fold_in(key, 1))
+
+
+def picked(key: Array, batch: Batch, weights: Array, negatives: int) -> Batch:
+    """The batch with so many of its negatives, each drawn in proportion to exp(its weight)."""
+    rows = jax.random.categorical(key, weights, axis=0, shape=(negatives, weights.shape[1]))
+    chosen = jnp.take_along_axis(batch.items[1:], rows, axis=0)
+    return batch._replace(items=jnp.concatenate([batch.items[:1], chosen]))
 
 
 def nth_missing(gaps: Array, first: Array, degree: Array, ranks: Array, longest: int) -> Array:

@@ -16,6 +16,7 @@ from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
 from smgjax.metrics.tracing import FormulaParams, initial_params
 from smgjax.metrics.tree import Tree
+from smgjax.models.interactions import with_lexical
 
 
 class Scorer(abc.ABC):
@@ -56,8 +57,7 @@ class Scorer(abc.ABC):
         features: Float[Array, "items features"],
     ) -> Float[Array, "users items"]:
         """The score of every user with every item. Override it only to go faster."""
-        v, features = (jnp.repeat(each[:, None], len(u), axis=1) for each in (v, features))
-        return self.score(program, params, u, v, features).T
+        return self.score(program, params, u, *_for_each_user(len(u), v, features)).T
 
     def floats_per_pair(self, dimensions: int) -> int:
         """About how much memory `grid` takes for one pair. It sets the size of blocks."""
@@ -89,9 +89,25 @@ class FormulaScorer(Scorer):
         score = calls.score if self.native else self.machine.score
         return score(program, params, u, v, features)
 
+    def grid(
+        self,
+        program: Any,
+        params: Any,
+        u: Array,
+        v: Array,
+        features: Array,
+        lexical: Float[Array, "items users"] | None = None,
+    ) -> Array:
+        v, features = _for_each_user(len(u), v, features)
+        return self.score(program, params, u, v, with_lexical(features, lexical)).T
+
     @property
     def score_in_tables(self) -> Callable[..., Array] | None:
         return calls.score_in_tables if self.native else None
 
     def floats_per_pair(self, dimensions: int) -> int:
         return dimensions * (1 if self.native else self.language.max_operations + 8)
+
+
+def _for_each_user(users: int, v: Array, features: Array) -> tuple[Array, Array]:
+    return jnp.repeat(v[:, None], users, axis=1), jnp.repeat(features[:, None], users, axis=1)

@@ -19,6 +19,7 @@ class Query(NamedTuple):
     Attributes:
         spans: For each user, where their items start and end in `seen`.
         count: How many of the users are real. The rest pad the block.
+        lexical: Users × items, where formulas may read it.
     """
 
     users: Array
@@ -27,6 +28,7 @@ class Query(NamedTuple):
     spans: Array
     seen: Array
     count: Array  # type: ignore[assignment]
+    lexical: Array | None = None
 
 
 def in_blocks(function: Callable[..., Any], arrays: tuple[Array, ...], size: int) -> Any:
@@ -44,17 +46,22 @@ def in_blocks(function: Callable[..., Any], arrays: tuple[Array, ...], size: int
     )
 
 
-def top_k(rows: Callable[[Array], Array], query: Query, k: int, users_at_once: int) -> Top:
-    """`rows` gives some users' scores for every item. Of equal scores, the earlier item wins."""
+def top_k(rows: Callable[..., Array], query: Query, k: int, users_at_once: int) -> Top:
+    """Of equal scores, the earlier item wins.
+
+    `rows` gives some users' scores for every item, from their vectors and any `lexical` rows.
+    """
     size = len(query.users)
     step = min(users_at_once, size)
 
     def fill(block: Array, top: Top) -> Top:
         first = jnp.minimum(block * step, size - step)
-        users, spans = (
-            jax.lax.dynamic_slice_in_dim(x, first, step) for x in (query.users, query.spans)
+        spans, *own = (
+            jax.lax.dynamic_slice_in_dim(x, first, step)
+            for x in (query.spans, query.users, query.lexical)
+            if x is not None
         )
-        scores = _without_seen(rows(users), spans, query.seen)
+        scores = _without_seen(rows(*own), spans, query.seen)
         usable = scores < jnp.inf
         # Adding zero would be optimised away, and `top_k` puts +0 before -0.
         scores = jnp.where(usable, jnp.where(scores == 0, 0, scores), -jnp.inf)

@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.errors import SmgjaxError
+from smgjax.inputs import Tower
 from smgjax.kernels import calls
 from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.factoring import factor
+from smgjax.models.interactions import with_lexical
 from smgjax.models.scorer import FormulaScorer, Scorer
-from smgjax.ranking import blocked, products
+from smgjax.ranking import blocked, products, reranking
 from smgjax.ranking.blocked import Query, Top
 
 _MARGIN = 6
@@ -36,20 +38,25 @@ class Catalogue(NamedTuple):
     Attributes:
         order: The item at each position.
         starts: User i has seen the positions from `seen[starts[i]]` up to `seen[starts[i + 1]]`.
+        shortlist: For each user, the only positions that are ranked, and -1 for none.
+        lexical: For each user, BM25 at each position or, with a shortlist, at each of its places.
     """
 
     order: Array
     features: Array
     starts: Array
     seen: Array
+    shortlist: Array | None = None
+    lexical: Array | None = None
 
 
 class Model(NamedTuple):
-    """What a ranking needs of a trained candidate."""
+    """What a ranking needs of a trained candidate, and any `towers` that encode new users."""
 
     users: Array
     items: Array
     scorer_params: Any
+    towers: tuple[Tower, ...] = ()
 
 
 class Ranking(NamedTuple):
@@ -68,13 +75,27 @@ class Blocks:
     floats: int = 2**23
 
 
-def to_catalogue(seen: csr_array, features: NDArray[np.float32]) -> Catalogue:
-    order = np.random.default_rng(_TIE_SEED).permutation(seen.shape[1]).astype(np.int32)
+def tie_order(items: int) -> NDArray[np.int32]:
+    return np.random.default_rng(_TIE_SEED).permutation(items).astype(np.int32)
+
+
+def to_catalogue(
+    seen: csr_array,
+    features: NDArray[np.float32],
+    shortlist: NDArray[np.int32] | None = None,
+    lexical: NDArray[np.float32] | None = None,
+) -> Catalogue:
+    """A shortlist is ranked whole, whatever has been seen."""
+    order = tie_order(seen.shape[1])
+    if shortlist is not None:
+        shortlist = np.where(shortlist < 0, -1, np.argsort(order)[shortlist]).astype(np.int32)
+    elif lexical is not None:
+        lexical = lexical.take(order, axis=1)
     shuffled = seen[:, order]
     shuffled.sort_indices()
     positions = np.append(shuffled.indices, 0).astype(np.int32)  # Never an empty array.
     arrays = order, features[order], shuffled.indptr.astype(np.int32), positions
-    return Catalogue(*jax.device_put(arrays))
+    return Catalogue(*jax.device_put((*arrays, shortlist, lexical)))
 
 
 def rank(
@@ -93,14 +114,19 @@ def rank(
     if not len(users):
         return Ranking(np.empty((0, k), np.int32), np.empty((0, k), np.float32), True)
     _check_sizes(model, catalogue, users)
-    program, shortcut = scorer.encode(metric), _shortcut(scorer, metric)
+    program, model = scorer.encode(metric), model._replace(towers=())
+    if not isinstance(scorer, FormulaScorer):
+        catalogue = catalogue._replace(lexical=None)
+    if catalogue.shortlist is None:
+        top = functools.partial(_rank_block, scorer, k, blocks, program, _shortcut(scorer, metric))
+    else:
+        top = functools.partial(_rerank_block, scorer, k, program)
     size = -(-len(users) // -(-len(users) // blocks.users))
     parts = []
     for first in range(0, len(users), size):
         block = users[first : first + size].astype(np.int32)
         padded, count = np.resize(block, size), np.int32(len(block))
-        found = _rank_block(scorer, k, blocks, program, shortcut, model, catalogue, padded, count)
-        parts.append([np.asarray(each)[:count] for each in found])
+        parts.append([np.asarray(each)[:count] for each in top(model, catalogue, padded, count)])
     items, scores, finite = map(np.concatenate, zip(*parts, strict=True))
     return Ranking(items, scores, bool(finite.all()))
 
@@ -148,7 +174,8 @@ def _rank_block(
 ) -> Top:
     spans = jnp.stack([catalogue.starts[users], catalogue.starts[users + 1]], axis=1)
     vectors = model.users[users], model.items[catalogue.order]
-    query = Query(*vectors, catalogue.features, spans, catalogue.seen, count)
+    lexical = _rows(catalogue.lexical, users)
+    query = Query(*vectors, catalogue.features, spans, catalogue.seen, count, lexical)
     params = model.scorer_params
 
     def direct(query: Query) -> Top:
@@ -172,9 +199,28 @@ def _rank_block(
     return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _rerank_block(
+    scorer: Scorer, k: int, program: Any, model: Model, catalogue: Catalogue, users: Array, _: Array
+) -> Top:
+    def items(positions: Array) -> tuple[Array, Array]:
+        return model.items[catalogue.order[positions]], catalogue.features[positions]
+
+    assert catalogue.shortlist is not None
+    score = functools.partial(scorer.score, program, model.scorer_params)
+    listed = catalogue.shortlist[users], _rows(catalogue.lexical, users)
+    with jax.default_matmul_precision("highest"):
+        top = reranking.top_k(score, model.users[users], items, *listed, k)
+    return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
+
+
+def _rows(array: Array | None, rows: Array) -> Array | None:
+    return None if array is None else array[rows]
+
+
 def _native(program: Any, params: Any, query: Query, k: int) -> Top:
     items, seen = (query.items, query.features), (query.spans, query.seen)
-    return calls.top_k(program, params, query.users, items, seen, query.count, k)
+    return calls.top_k(program, params, query.users, items, seen, query.count, k, query.lexical)
 
 
 def _direct(scorer: Scorer, program: Any, params: Any, query: Query, k: int, blocks: Blocks) -> Top:
@@ -183,9 +229,10 @@ def _direct(scorer: Scorer, program: Any, params: Any, query: Query, k: int, blo
     pairs = max(1, blocks.floats // scorer.floats_per_pair(query.items.shape[1]))
     users = min(len(query.users), int(pairs**0.5), max(1, blocks.floats // len(query.items)))
 
-    def rows(u: Array) -> Array:
+    def rows(u: Array, *lexical: Array) -> Array:
         grid = functools.partial(scorer.grid, program, params, u)
-        return blocked.in_blocks(grid, (query.items, query.features), pairs // users)
+        of_items = query.items, query.features, *(each.T for each in lexical)
+        return blocked.in_blocks(grid, of_items, pairs // users)
 
     return blocked.top_k(rows, query, k, users)
 
@@ -206,10 +253,13 @@ def _rescore(
 ) -> tuple[Top, Array]:
     """The shortlist in its true order, and the users whose true top K might lie outside it."""
     items, rough, finite = shortlist
-    exact = jax.lax.map(
-        lambda column: score(query.users, query.items[column], query.features[column])[0],
-        items.T[:, None],
-    ).T
+
+    def scored(column: Array) -> Array:
+        lexical = None if query.lexical is None else query.lexical[jnp.arange(len(items)), column]
+        features = with_lexical(query.features[column], lexical)
+        return score(query.users, query.items[column], features)[0]
+
+    exact = jax.lax.map(scored, items.T[:, None]).T
     listed = items >= 0
     exact = jnp.where(listed, jnp.where(exact == 0, 0, exact), -jnp.inf)
     error = jnp.max(jnp.where(listed, jnp.abs(exact - rough), 0), axis=1)
@@ -225,9 +275,8 @@ def _redo(direct: Callable[[Query], Top], query: Query, top: Top, doubtful: Arra
     def again() -> Top:
         size = len(doubtful)
         (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
-        found = direct(
-            query._replace(users=query.users[rows], spans=query.spans[rows], count=doubtful.sum())
-        )
+        own = {name: _rows(getattr(query, name), rows) for name in ("users", "spans", "lexical")}
+        found = direct(query._replace(**own, count=doubtful.sum()))  # type: ignore[arg-type]
         return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, found)
 
     # A count of zero is not enough: XLA moves a lone block's work out of the loop that skips it.

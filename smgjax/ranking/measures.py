@@ -1,4 +1,4 @@
-"""Recall and NDCG for each user, as trec_eval defines them."""
+"""Recall, NDCG and the reciprocal rank for each user, as trec_eval defines them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,14 @@ def ideal_gains(relevant: csr_array, k: int) -> NDArray[np.float64]:
 
 
 def measure(
-    top: NDArray[np.integer], relevant: csr_array, k: int, ideal: NDArray[np.float64] | None = None
+    top: NDArray[np.integer],
+    relevant: csr_array,
+    k: int,
+    ideal: NDArray[np.float64] | None = None,
+    *,
+    mrr: bool = False,
 ) -> PerUser:
-    """`recall@K` and `ndcg@K` of each row of `top`, in which -1 stands for no item.
+    """`recall@K`, `ndcg@K` and any `mrr@K` of each row of `top`, in which -1 stands for no item.
 
     Row i of `relevant` has that user's grades. Those above zero count, and there must be one.
     """
@@ -34,7 +39,9 @@ def measure(
     found = relevant[rows, top.clip(0).ravel()] if top.size else np.zeros(0)
     grades = found.reshape(top.shape).clip(0) * (top >= 0)
     gains = (grades / np.log2(np.arange(top.shape[1]) + 2)).sum(axis=1)
+    reciprocal = ((grades > 0) / np.arange(1, top.shape[1] + 1)).max(axis=1, initial=0)
     return {
         f"recall@{k}": (grades > 0).sum(axis=1) / (relevant > 0).sum(axis=1),
         f"ndcg@{k}": gains / (ideal_gains(relevant, k) if ideal is None else ideal),
+        **({f"mrr@{k}": reciprocal} if mrr else {}),
     }

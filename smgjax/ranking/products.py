@@ -25,7 +25,7 @@ REGISTERS = 12
 
 _SIDE = Machine(op.PRIMITIVES, capacity=32)
 _VECTORS, _SCALARS, _STEPS, _ROWS_AT_ONCE = 6, 24, 192, 2048
-_PRODUCT, _USER, _ITEM, _ARITHMETIC = range(4)
+_PRODUCT, _USER, _ITEM, _LEXICAL, _ARITHMETIC = range(5)
 _FUNCTIONS = [each for each in _SIDE.functions if Kind.VECTOR not in each.inputs]
 
 
@@ -78,6 +78,8 @@ def to_plan(circuit: Circuit) -> Plan | None:
         gate = circuit[index]
         if gate.side != Depends.PAIR:
             register(index)
+        elif gate.operator is op.LEXICAL:
+            emit(index, _LEXICAL, 0, 0)
         elif is_product(circuit, gate):
             user, item = sorted(gate.arguments, key=lambda each: circuit[each].side)
             emit(index, _PRODUCT, export(user), export(item))
@@ -112,8 +114,8 @@ def _side(circuit: Circuit, vectors: list[int], scalars: list[int]) -> Side | No
 
 def score_rows(
     plan: Plan, params: FormulaParams, items: Array, features: Array
-) -> Callable[[Array], Array]:
-    """A function from some users' vectors to their scores for every item."""
+) -> Callable[..., Array]:
+    """A function from some users' vectors, and any `lexical` rows, to their scores for every item."""
 
     def run(side: Side, rows: Array, features: Array) -> tuple[Array, Array]:
         vectors, scalars = _SIDE.run(side.tape, params, rows, rows, features)
@@ -125,13 +127,14 @@ def score_rows(
 
     code = jnp.asarray(plan.code)
 
-    def rows(users: Array) -> Array:
+    def rows(users: Array, lexical: Array | float = 0.0) -> Array:
         user_vectors, user_scalars = run(plan.user, users, features[0])
         shape = len(users), len(items)
         branches: list[Callable[..., Array]] = [
             lambda _, a, b: user_vectors[a].T @ item_vectors[b],
             lambda _, a, b: jnp.broadcast_to(user_scalars[a][:, None], shape),
             lambda _, a, b: jnp.broadcast_to(item_scalars[a], shape),
+            lambda _, a, b: jnp.broadcast_to(jnp.float32(lexical), shape),
             *(functools.partial(_arithmetic, operator) for operator in _FUNCTIONS),
         ]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jinja2
 
+from smgjax.datasets.retrieval.texts import RARE_SHARE
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.tree import Operator
 from smgjax.reporting import charts, drawing, reproducing, standings
@@ -23,6 +24,10 @@ from smgjax.verdict.records import ndcg
 REPORT = "report.html"
 MOST_ROWS = 50_000
 
+_NOUNS = {
+    False: {"user": "user", "users": "users", "item": "item", "things": "items"},
+    True: {"user": "query", "users": "queries", "item": "document", "things": "documents"},
+}
 _MARK = b'<meta name="generator" content="smgjax">'
 
 
@@ -79,6 +84,7 @@ def render(contents: Contents, operators: Sequence[Operator] = ()) -> str:
         "resuming": reproducing.command(config, out=str(contents.path)),
         "own": reproducing.own_components(config),
         "notices": result.notices if result else config.data["notices"],
+        "nouns": _NOUNS[config.data["retrieval"]],
         "measure": f"NDCG@{config.settings['k']}",
         "typeset": functools.partial(typeset, operators=operators),
         "style": _asset("style.css"),
@@ -113,6 +119,7 @@ def _environment() -> jinja2.Environment:
     }
     environment.globals |= {
         "gain_axis": charts.gain_axis,
+        "RARE_SHARE": RARE_SHARE,
         "MOST_DOTS": charts.MOST_DOTS,
         "BOX_HEIGHT": drawing.HEIGHT,
     }

@@ -6,6 +6,7 @@ from smgjax.reporting.contents import Contents
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import trained_with
 from smgjax.verdict.records import Evaluation, ndcg
+from smgjax.verdict.sentences import called
 
 _BADGES = {"better": "Better", "no_difference": "No difference", "worse": "Worse on test"}
 
@@ -40,7 +41,7 @@ def headline(contents: Contents) -> Headline:
     if verdict is None:
         sentence = (
             "This search ran with --noverdict. Nothing was tuned and there is no interval, so it "
-            "does not show that any formula beats a tuned dot product."
+            "does not show that any formula beats a tuned baseline."
         )
         title = "The best formula, untuned"
         return Headline("open", "No verdict", title, (sentence,), "Best on validation", *shown)
@@ -48,7 +49,7 @@ def headline(contents: Contents) -> Headline:
         title, role = "Use this formula", "The winner"
     else:
         own = contents.config.settings["against"] is not None
-        title = "Keep the formula that you have" if own else "Keep the dot product"
+        title = "Keep the formula that you have" if own else f"Keep {called(verdict.baseline)}"
         won = winner.metric == verdict.baseline
         role = "The baseline, which won" if won else "Best on validation, but not recommended"
     badge = _BADGES[verdict.outcome]
@@ -60,7 +61,7 @@ def _unfinished(contents: Contents) -> Headline:
     if timeline:
         sentences = [
             f"The search has finished generation {timeline[-1].generation:,} of {planned:,}. "
-            "Nothing has been tuned or tested yet, so the best so far may not beat the dot product."
+            "Nothing has been tuned or tested yet, so the best so far may not beat the baseline."
         ]
     elif contents.candidates:
         sentences = ["Every candidate of the first generation failed. The table below says how."]
@@ -104,7 +105,7 @@ def tuned_standings(result: SearchResult) -> list[Standing]:
 
 
 def untuned_standings(result: SearchResult) -> list[Standing]:
-    """The finalists of the search, and then the dot product."""
+    """The finalists of the search, and then the baseline."""
     if not result.finalists:
         return []
     *found, dot = result.finalists

@@ -16,6 +16,9 @@ from smgjax.runs import files
 CONFIG, CHECKPOINT, CANDIDATES = "config.json", "checkpoint.sqlite", "candidates.jsonl"
 PROGRESS, RESULT, MODEL, SURROGATE = "progress.json", "result.json", "model.npz", "surrogate.npz"
 
+IN_PYTHON = "(given in Python)"
+"""Stands in `reading` for arrays, frames and texts, which only the fingerprint covers."""
+
 _PACKAGES = ("smgjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy")
 
 

@@ -27,7 +27,9 @@ def training_context(setup: Setup, holdout: Holdout) -> str:
     own = [each for each in setup.language.operators if each not in op.TABLE]
     components = describe([setup.encoder, setup.losses, own])
     shape = setup.dimensions, setup.k, setup.recipe.batch_size, setup.recipe.sample_by
-    return digest([pairs.hexdigest(), components, shape])
+    content = [each and each.fingerprint for each in (holdout.collection, holdout.features)]
+    drawing = setup.sampler.hard, setup.recipe.fixed_steps
+    return digest([pairs.hexdigest(), components, shape, content, drawing])
 
 
 def describe(value: Any) -> Any:

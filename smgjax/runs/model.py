@@ -11,8 +11,13 @@ from scipy.sparse import csr_array
 
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
+from smgjax.inputs import Inputs
 from smgjax.metrics.tracing import FormulaParams
+from smgjax.models.autoencoders import Hashing
+from smgjax.models.encoder import Encoder
+from smgjax.models.frozen import Frozen
 from smgjax.models.interactions import item_features
+from smgjax.models.towers import TowerEncoder
 from smgjax.ranking.full import Model
 from smgjax.runs import files
 from smgjax.runs.folder import MODEL, read_config
@@ -30,6 +35,7 @@ class SavedModel:
         seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
         popular: The items, from the most users to the fewest.
         repeats: Whether a seen item may be recommended.
+        retrieval: Whether the users are queries, and the items documents.
     """
 
     metric: str
@@ -41,10 +47,18 @@ class SavedModel:
     seen: csr_array
     popular: NDArray[np.int32]
     repeats: bool
+    retrieval: bool = False
+    inputs: Inputs = Inputs()
 
 
-def to_saved(metric: str, model: Model, dataset: Dataset, trained_on: csr_array) -> SavedModel:
-    pairs = dataset.all_pairs()
+def to_saved(
+    metric: str,
+    model: Model,
+    dataset: Dataset,
+    trained_on: csr_array,
+    encoder: Encoder | None = None,
+) -> SavedModel:
+    pairs, retrieval = dataset.all_pairs(), dataset.collection is not None
     counts = np.bincount(pairs.indices, minlength=pairs.shape[1])
     return SavedModel(
         metric,
@@ -52,18 +66,38 @@ def to_saved(metric: str, model: Model, dataset: Dataset, trained_on: csr_array)
         item_features(trained_on),
         user_ids=_texts([*dataset.user_ids.tolist(), *dataset.filtered_ids]),
         item_ids=dataset.item_ids,
-        trained=np.pad(np.diff(trained_on.indptr) > 0, (0, len(dataset.filtered_ids))),
+        trained=np.pad(
+            (np.diff(trained_on.indptr) > 0) | retrieval, (0, len(dataset.filtered_ids))
+        ),
         seen=pairs if dataset.unfiltered is None else dataset.unfiltered,
         popular=np.argsort(-counts, kind="stable").astype(np.int32),
         repeats=dataset.repeats,
+        retrieval=retrieval,
+        inputs=_inputs(model, dataset, encoder),
     )
 
 
+def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:
+    schema = dataset.features and dataset.features.schema
+    inputs = Inputs(model.towers, isinstance(encoder, Hashing), schema=schema)
+    if (collection := dataset.collection) is None:
+        return inputs
+    found: dict[str, Any] = {"pool": collection.pool}
+    if collection.texts is not None:
+        found |= vars(collection.texts.bm25)
+    if isinstance(encoder, TowerEncoder) and collection.texts is not None:
+        found["vocabulary"] = collection.texts.bags(encoder.terms, encoder.vocabulary)[0]
+    elif isinstance(encoder, Frozen):
+        found["text_model"] = collection.text_model
+    return dataclasses.replace(inputs, **found)
+
+
 def write_model(run: Path, saved: SavedModel) -> None:
-    users, items, (offsets, weights) = saved.model
+    users, items, (offsets, weights), _ = saved.model
     texts = {
         "metric": saved.metric,
         "repeats": saved.repeats,
+        "retrieval": saved.retrieval,
         "user_ids": saved.user_ids.tolist(),
         "item_ids": saved.item_ids.tolist(),
     }
@@ -74,7 +108,7 @@ def write_model(run: Path, saved: SavedModel) -> None:
         **{"trained": saved.trained, "popular": saved.popular},
         **{"seen_starts": saved.seen.indptr, "seen_items": saved.seen.indices},
     }
-    files.write_arrays(run / MODEL, arrays)
+    files.write_arrays(run / MODEL, arrays | saved.inputs.to_arrays())
 
 
 def read_model(run: Path) -> SavedModel:
@@ -96,6 +130,7 @@ def read_model(run: Path) -> SavedModel:
         return SavedModel(
             *(texts["metric"], model, arrays["features"], user_ids, item_ids),
             *(arrays["trained"], seen, arrays["popular"], texts["repeats"]),
+            *(texts["retrieval"], Inputs.from_arrays(arrays)),
         )
 
 

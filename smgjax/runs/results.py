@@ -86,7 +86,7 @@ class SearchResult(Record):
         finalists: In the paper's methods and with no verdict, the best of the search and then the
             dot product, trained fully and untuned.
         contenders: The verdict's formulas, each tuned alike.
-        references: Popularity, EASE and WALS.
+        references: Popularity with EASE and WALS or, on queries, with BM25.
         trained: The candidates trained in the search loop.
         borrowed: Trainings that came from `--share`, and so cost no time here.
         surrogate: The surrogate's cross-validated rank correlation, and a ridge model's.
@@ -115,7 +115,7 @@ class SearchResult(Record):
             blocks.append(f"Surrogate: {self.surrogate_facts()}.")
         if self.finalists:
             blocks.append(
-                f"The best of the search and the dot product, untuned:\n{_table(self.finalists)}"
+                f"The best of the search, and the baseline, untuned:\n{_table(self.finalists)}"
             )
         if self.verdict is None:
             return "\n\n".join([*blocks, f"Best on validation: {self.winner.metric}"])

@@ -29,6 +29,8 @@ def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
 
 
 def trained_with(evaluation: Evaluation) -> str:
+    if {"loss": "none", "l2": 0, "epochs": 1}.items() <= evaluation.settings.items():
+        return "nothing to train"
     return ", ".join(
         value if isinstance(value, str) else f"{name} {value:g}"
         for name, value in evaluation.settings.items()

@@ -8,7 +8,7 @@ import numpy as np
 
 from smgjax.metrics import operators as op
 from smgjax.metrics.equivalence import Probe
-from smgjax.metrics.growth import WIDE_MUTATIONS
+from smgjax.metrics.growth import RETRIEVAL_MUTATIONS, WIDE_MUTATIONS
 from smgjax.metrics.language import Language
 from smgjax.metrics.mutation import PAPER_MUTATIONS, mutate
 from smgjax.metrics.sampling import pick, random_tree
@@ -17,7 +17,7 @@ from smgjax.metrics.tree import Tree
 from smgjax.searching.contracts import Proposal, Trial, best_first
 from smgjax.searching.evolution import DRAWS_PER_PLACE, random_proposal
 from smgjax.searching.screening import tree_of
-from smgjax.training.freedom import Freedom, moved
+from smgjax.training.freedom import Freedom, moved, with_a_number_moved
 from smgjax.training.jobs import Candidate
 
 SIZE_PRICE = 0.0005
@@ -25,6 +25,7 @@ SIZE_PRICE = 0.0005
 
 _SETTINGS_SHARE, _FRESH_SHARE = 0.4, 0.1
 _PLACES_FOR_A_FORMULA = 2
+_STEPS = (-1.0, -0.5, 0.5, 1.0)
 
 
 def merit(fitness: float, tree: Tree) -> float:
@@ -90,7 +91,8 @@ class Breeding:
             tree = random_tree(rng, self.language, self.levels)
         else:
             is_wide = op.POWER in self.language.operators
-            tree = mutate(rng, self.language, tree, WIDE_MUTATIONS if is_wide else PAPER_MUTATIONS)
+            wide = RETRIEVAL_MUTATIONS if self.freedom.numbers else WIDE_MUTATIONS
+            tree = mutate(rng, self.language, tree, wide if is_wide else PAPER_MUTATIONS)
         wanted = spread(self.probe, tree_of(parent))
         metric = with_spread(self.probe, scaled(tree, np.sign(scale)), wanted)
         return dataclasses.replace(parent, metric=metric)
@@ -100,5 +102,7 @@ class Breeding:
             candidate = dataclasses.replace(candidate, loss=pick(rng, self.freedom.losses))
         for axis in self.freedom.axes:
             if rng.random() < 0.5:
-                candidate = moved(candidate, axis, pick(rng, (-1.0, -0.5, 0.5, 1.0)))
+                candidate = moved(candidate, axis, pick(rng, _STEPS))
+        if self.freedom.numbers:
+            return pick(rng, with_a_number_moved(candidate, pick(rng, _STEPS)) or [candidate])
         return candidate

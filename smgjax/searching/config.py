@@ -44,6 +44,7 @@ class SearchConfig(Config):
         "The paper's 13 operators, or the wide language. Default: wide in race.",
         choices=("paper", "wide"),
     )
+    lexical: bool = setting(True, "Where there is text, let formulas read BM25 as `lexical`.")
     levels: int = setting(2, "Levels of operators in the first formulas.", least=1, most=5)
     max_operations: int = setting(12, "The most operators in a formula.", least=1, most=28)
     finalists: int = setting(3, "How many of the best are trained fully.", least=1, most=100)
@@ -65,5 +66,6 @@ class SearchConfig(Config):
     )
     verdict: bool = setting(True, "End by tuning the finalists and the baselines, and comparing.")
     against: str | None = setting(
-        None, "The formula that the verdict compares with. Default: dot(u, v)."
+        None,
+        "The formula that the verdict compares with. Default: dot(u, v); cos(u, v) on queries.",
     )

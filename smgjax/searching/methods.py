@@ -11,8 +11,9 @@ from smgjax.metrics.handmade import KNOWN_GOOD
 from smgjax.metrics.language import Language
 from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
-from smgjax.metrics.scaling import split_scale, with_spread
+from smgjax.metrics.scaling import DOT, split_scale, with_spread
 from smgjax.metrics.separation import is_servable
+from smgjax.metrics.tree import Tree
 from smgjax.searching import screening
 from smgjax.searching.breeding import Breeding, leaders
 from smgjax.searching.config import SearchConfig
@@ -33,7 +34,7 @@ class Bench:
     Attributes:
         config: With the method's defaults filled in.
         language: What formulas are drawn from.
-        starts: Candidates to try first.
+        starts: Candidates to try first, before the `known` good formulas.
     """
 
     config: SearchConfig
@@ -44,6 +45,7 @@ class Bench:
     freedom: Freedom
     seed: int
     starts: Sequence[Candidate] = ()
+    known: Sequence[Tree] = KNOWN_GOOD
 
     @property
     def population(self) -> int:
@@ -91,11 +93,11 @@ def _breeding(bench: Bench) -> Proposer:
     known = [
         dataclasses.replace(candidate(with_spread(bench.probe, tree, 1.0)), loss=loss)
         for loss in bench.freedom.losses[:2]
-        for tree in KNOWN_GOOD
+        for tree in bench.known
         if config.known_starts and bench.language.admits(split_scale(tree)[1])
     ]
     return Breeding(
-        *(bench.language, bench.probe, bench.freedom, candidate(KNOWN_GOOD[0]), config.levels),
+        *(bench.language, bench.probe, bench.freedom, candidate(DOT), config.levels),
         *(bench.population, bench.children, [*bench.starts[: bench.population // 2], *known]),
     )
 
@@ -202,6 +204,7 @@ class Definition:
         rule = self.equivalence(bench)
         if bench.config.servable:
             rule = screening.restricted(rule, is_servable, "a vector index cannot serve it")
+        rule = screening.preceded(rule, bench.setup.settled)
         return Method(self.proposer(bench), self.fitness(bench), rule)
 
     def complete(self, config: SearchConfig) -> SearchConfig:

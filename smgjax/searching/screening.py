@@ -76,6 +76,10 @@ def restricted(rule: Equivalence, allowed: Callable[[Tree], bool], reason: str) 
     return dataclasses.replace(rule, admit=admit)
 
 
+def preceded(rule: Equivalence, change: Callable[[Candidate], Candidate]) -> Equivalence:
+    return dataclasses.replace(rule, admit=lambda candidate: rule.admit(change(candidate)))
+
+
 def tree_of(candidate: Candidate) -> Tree:
     assert isinstance(candidate.metric, Tree)
     return candidate.metric

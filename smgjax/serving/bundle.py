@@ -1,12 +1,14 @@
 """The exports that Python reads: arrays, ids, the formula's module and a recommender."""
 
 import importlib.util
+import inspect
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from smgjax import inputs
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving import source
@@ -35,18 +37,23 @@ def write_bundle(
     (place / "recommender.py").write_text(template("recommender.py"), "utf-8")
     ids = {"users": saved.user_ids.tolist(), "items": saved.item_ids.tolist()}
     (place / "ids.json").write_text(json.dumps({"format": files.FORMAT, **ids}))
-    arrays = {
+    arrays: dict[str, Any] = {
         **{"users": saved.model.users, "items": saved.model.items},
         **{"popularity": saved.features[:, 0], "popular": saved.popular, "trained": saved.trained},
         **{"seen_starts": served.hidden.indptr, "seen_items": served.hidden.indices},
     }
+    if saved.retrieval or saved.inputs.towers:
+        arrays |= saved.inputs.to_arrays()
+        (place / "inputs.py").write_text(inspect.getsource(inputs), "utf-8")
     files.write_arrays(place / "embeddings.npz", arrays)
     if about["to"] == "faiss":
         _write_index(place / "items.faiss", finite(item_vectors(served, retrieval.separation)))
     exported = _imported(place / "recommender.py")
     data = sorted(each for each in place.iterdir() if each.suffix in (".json", ".npz", ".faiss"))
     checksums = {each.name: exported.checksum(each) for each in data}
-    write_manifest(place, about | {"module": module, "checksums": checksums})
+    write_manifest(
+        place, about | {"module": module, "checksums": checksums, "repeats": saved.repeats}
+    )
     recommender = exported.Recommender()
     with np.errstate(all="ignore"):
         found = [recommender.top(user, about["k"]) for user in sample.users]

@@ -21,7 +21,9 @@ class FitConfig(Config):
         None, "A data set's name, a file or a folder. Default: RUN's, or else demo."
     )
     out: str | None = setting(None, "The run folder. The same command on newer data renews it.")
-    metric: str | None = setting(None, "The formula. Default: RUN's choice, or else dot(u, v).")
+    metric: str | None = setting(
+        None, "The formula. Default: RUN's choice, or else dot(u, v); cos(u, v) on queries."
+    )
     fixed_epochs: int | None = setting(
         None,
         "Train for exactly this many epochs. Default: RUN's, or else as validation chooses.",
@@ -52,6 +54,32 @@ class RecommendConfig(Config):
     )
     k: int = setting(10, "Items for each user.", least=1, most=10_000)
     out: str | None = setting(None, "A .csv or .parquet file to write, in place of the terminal.")
+    query: Sequence[str] = setting((), "The text of a new query.")
+    vector: str | Any | None = setting(
+        None, "A new query's vector: numbers with commas between them, or a .npy file of rows."
+    )
+    text_model: str | None = setting(None, "The model that encodes --query. Default: the run's.")
+    radius: int | None = setting(
+        None, "With hashing, rank only the codes within this Hamming distance.", least=0
+    )
+    history: str | Any | None = setting(None, "A new user's items, as a row of CSV.")
+    features: Sequence[Any] = setting((), "A new user's feature, as NAME=VALUE.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        queries = bool(self.query) or self.vector is not None
+        if (self.users is not None) + queries + (
+            self.history is not None or bool(self.features)
+        ) > 1:
+            raise SmgjaxError(
+                "Ask for one of: --users; --query or --vector; --history or --features."
+            )
+
+    @property
+    def is_new(self) -> bool:
+        return (
+            bool(self.query or self.features) or self.vector is not None or self.history is not None
+        )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,20 @@ from smgjax.serving.served import to_path
 from smgjax.training.config import TrainingConfig
 
 # Epochs that were chosen under one value of these say nothing about another.
-_PACE = ("metric", "encoder", "dimensions", "layers", "loss", "recipe", "batch_size", "rate", "l2")
+_PACE = (
+    "metric",
+    "encoder",
+    "dimensions",
+    "layers",
+    "loss",
+    "recipe",
+    "batch_size",
+    "rate",
+    "l2",
+    "negatives",
+    "terms",
+    "vocabulary",
+)
 _NOT_TAKEN = ("operators", "seeds")
 
 
@@ -32,8 +45,9 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
         raise SmgjaxError(f"{run} is a run of `smgjax {made.command}`, which chooses no formula.")
     with files.reading(run / folder.CONFIG):
         names = [each.name for each in dataclasses.fields(TrainingConfig)]
-        taken = {name: made.settings[name] for name in names if name not in _NOT_TAKEN}
-        taken |= {each.name: made.reading[each.name] for each in dataclasses.fields(DataConfig)}
+        names += [each.name for each in dataclasses.fields(DataConfig)]
+        saved = made.settings | made.reading
+        taken = {name: saved[name] for name in names if name in saved and name not in _NOT_TAKEN}
         own = [name for name in ("encoder", "loss") if "#" in (taken[name] or "")]
         if made.command == "search":
             taken |= _choice(run, given.get("metric"))
@@ -46,6 +60,8 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
                 f"{run} was trained with your own {name}, {made.settings[name].partition('#')[0]}. "
                 f"Give it with --{name}=FILE.py:NAME."
             )
+    for name in (name for name in taken if taken[name] == folder.IN_PYTHON and name not in given):
+        raise SmgjaxError(f"{run} was given its {name} in Python. Give today's as --{name}.")
     if any(name in given and name not in own and given[name] != taken.get(name) for name in _PACE):
         taken["fixed_epochs"] = None
     elif taken.get("fixed_epochs") and "epochs" in given:

@@ -52,6 +52,11 @@ def write_script(
     """Writes `load.sql`, and gives the agreement of an exact search of its vectors."""
     width = retrieval.separation.width(served.saved.model.items.shape[1])
     k, schema = config.k, f'"{config.schema}"'
+    if served.reads_lexical:
+        raise SmgjaxError(
+            "The formula reads `lexical`, and pgvector has no BM25. Use --to=faiss or --to=numpy, "
+            "or search with --nolexical."
+        )
     if width > WIDEST_VECTOR:
         raise SmgjaxError(
             f"pgvector holds at most {WIDEST_VECTOR:,} dimensions, and these vectors have "

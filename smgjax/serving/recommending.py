@@ -3,34 +3,48 @@
 import csv
 import itertools
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from smgjax.errors import SmgjaxError
-from smgjax.serving.results import Recommendation
+from smgjax.ranking.full import Ranking
+from smgjax.serving.results import Recommendation, Status
 from smgjax.serving.served import Served
 
 _ITEMS_AT_ONCE, _USERS_AT_ONCE = 2**18, 2**13
 
 
-def requested(users: Any, known: Sequence[str]) -> Sequence[str]:
-    """The ids that `--users` names. Text is a row of CSV, unless the whole of it is an id."""
-    if users is None:
-        return known
-    if isinstance(users, str):
+def ids_in(given: Any, known: Container[str], flag: str) -> list[str]:
+    """The ids that a flag names. Text is a row of CSV, unless the whole of it is an id."""
+    if isinstance(given, str):
         try:
-            users = [users] if users in known else next(csv.reader([users], strict=True))
+            given = [given] if given in known else next(csv.reader([given], strict=True))
         except csv.Error as error:
-            raise SmgjaxError(f"--users is not a row of CSV: {error}.") from None
-        if not users:
-            raise SmgjaxError("--users names no one. Leave it out to recommend for every user.")
-    listed = list(users) if isinstance(users, Iterable) else [users]
+            raise SmgjaxError(f"--{flag} is not a row of CSV: {error}.") from None
+        if not given:
+            advice = " Leave it out to recommend for every user." * (flag == "users")
+            raise SmgjaxError(f"--{flag} names no one.{advice}")
+    listed = list(given) if isinstance(given, Iterable) else [given]
     for each in listed:
         if not isinstance(each, str | numbers.Integral) or isinstance(each, bool) or each == "":
-            raise SmgjaxError(f"A user's id is text or a whole number, not {each!r}.")
+            raise SmgjaxError(f"An id is text or a whole number, not {each!r}.")
     return [str(each) for each in listed]
+
+
+def ranked(
+    served: Served,
+    users: Sequence[str],
+    status: Status,
+    top: Ranking,
+    notice: Callable[[str], None],
+) -> Iterator[Recommendation]:
+    if not top.finite:
+        notice("Items whose score is not a finite number were left out.")
+    rows = zip(served.saved.item_ids[top.items].tolist(), top.scores.tolist(), strict=True)
+    for user, count, (items, scores) in zip(users, (top.items >= 0).sum(axis=1), rows, strict=True):
+        yield Recommendation(user, status, "model", tuple(items[:count]), tuple(scores[:count]))
 
 
 def recommendations(
@@ -51,14 +65,8 @@ def recommendations(
     for first in range(0, len(users), step):
         block = users[first : first + step]
         known = [user in rows and saved.trained[rows[user]] for user in block]
-        top = served.top(np.array([rows[user] for user in itertools.compress(block, known)]), k)
-        if not top.finite:
-            notice("Items whose score is not a finite number were left out.")
-        ranked = zip(top.items.tolist(), top.scores.tolist(), strict=True)
+        own = list(itertools.compress(block, known))
+        top = served.top(np.array([rows[user] for user in own]), k)
+        answers = ranked(served, own, "known", top, notice)
         for user, is_known in zip(block, known, strict=True):
-            if not is_known:
-                yield popular(user)
-                continue
-            places, scores = next(ranked)
-            items = tuple(item_ids[each] for each in places if each >= 0)
-            yield Recommendation(user, "known", "model", items, tuple(scores[: len(items)]))
+            yield next(answers) if is_known else popular(user)

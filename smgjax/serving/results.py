@@ -10,7 +10,7 @@ from smgjax.runs.results import Record
 from smgjax.training.resources import Route
 
 Serving = Literal["index", "rerank"]
-Status = Literal["known", "filtered_out", "unknown"]
+Status = Literal["known", "filtered_out", "unknown", "new"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +58,9 @@ class Recommendation:
     """A user's items, the best first.
 
     Attributes:
-        status: `filtered_out` is a user of the source on whom nothing was trained.
-        source: Only a `known` user's items come from the model, and only they have `scores`.
+        status: `filtered_out` is a user of the source on whom nothing was trained. `new` is a
+            query or a history that was given.
+        source: A `known` or `new` user's items come from the model, and only they have `scores`.
     """
 
     user: str

@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.datasets.retrieval.pools import best
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.separation import Separation, separate
-from smgjax.metrics.simplifying import frozen
+from smgjax.metrics.simplifying import frozen, simplify
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.serving.config import ExportConfig
 from smgjax.serving.results import Recall
@@ -72,13 +73,21 @@ def choose_retrieval(served: Served, config: ExportConfig, sample: Sample) -> Re
     wanted = {*(config.k * each for each in _DEPTHS), max(config.depth or 0, config.k)}
     depths = sorted({min(each, len(served.saved.item_ids)) for each in wanted})
     others, options = draw_sample(served, config, rest=True), []
-    for formula in dict.fromkeys([*map(parse, _PLAIN), *(_eased(tree, each) for each in (1, 2))]):
+    dense = _without_lexical(tree)
+    for formula in dict.fromkeys([*map(parse, _PLAIN), *(_eased(dense, each) for each in (1, 2))]):
         if isinstance(found := separate(formula), Separation):
             options.append(Retrieval(formula, found))
-    best = max(options, key=lambda each: sum(recalls(served, each.separation, others, depths)))
-    measured = tuple(map(Recall, depths, recalls(served, best.separation, sample, depths)))
+    chosen = max(options, key=lambda each: sum(recalls(served, each.separation, others, depths)))
+    measured = tuple(map(Recall, depths, recalls(served, chosen.separation, sample, depths)))
     least = next((each.depth for each in measured if each.recall >= ENOUGH), depths[-1])
-    return dataclasses.replace(best, depth=config.depth or least, recalls=measured)
+    return dataclasses.replace(chosen, depth=config.depth or least, recalls=measured)
+
+
+def _without_lexical(tree: Tree) -> Tree:
+    places = [path for path, node in tree.walk() if node.operator is op.LEXICAL]
+    for path in places:
+        tree = tree.graft(path, op.NUMBER(constant=0))
+    return simplify(tree) if places else tree
 
 
 def _eased(tree: Tree, power: int) -> Tree:
@@ -116,15 +125,31 @@ def finite(vectors: Floats) -> Floats:
 def recalls(
     served: Served, separation: Separation, sample: Sample, depths: Sequence[int]
 ) -> list[float]:
-    """The agreement of an exact search for so many unseen items, followed by reranking."""
-    found = list(_nearest(served, separation, sample.users, max(depths)))
-    good = _as_good(served, sample, found)
-    return [_share(sample, [each[:depth] for each in good]) for depth in depths]
+    """The agreement of an exact search for so many unseen items, followed by reranking.
+
+    A formula that reads `lexical` also gets as many of the top by BM25.
+    """
+    sources = [list(_nearest(served, separation, sample.users, max(depths)))]
+    if served.reads_lexical:
+        sources.append([_leading(served.lexical(user), max(depths)) for user in sample.users])
+    good = [_as_good(served, sample, each) for each in sources]
+
+    def hits(place: int, depth: int) -> int:
+        own = (f[place][:depth][g[place][:depth]] for f, g in zip(sources, good, strict=True))
+        return len(np.unique(np.concatenate(list(own))))
+
+    return [_share(sample, [hits(i, depth) for i in range(len(sample.users))]) for depth in depths]
 
 
 def agreement(served: Served, sample: Sample, found: Sequence[Places]) -> float:
     """The share of the model's top K that is among each user's `found` items."""
-    return _share(sample, _as_good(served, sample, [np.unique(each) for each in found]))
+    good = _as_good(served, sample, [np.unique(each) for each in found])
+    return _share(sample, [int(each.sum()) for each in good])
+
+
+def _leading(scores: Floats, count: int) -> Places:
+    top = best(scores, count)
+    return top[np.argsort(-scores[top], kind="stable")]
 
 
 def _nearest(served: Served, separation: Separation, users: Places, depth: int) -> Iterator[Places]:
@@ -135,9 +160,8 @@ def _nearest(served: Served, separation: Separation, users: Places, depth: int) 
             block = queries[first : first + step] @ items.T
         for user, scores in zip(users[first:], block, strict=False):
             scores[served.hidden_from(user)] = -np.inf
-            best = np.argpartition(-scores, min(depth, len(items)) - 1)[:depth]
-            best = best[np.argsort(-scores[best], kind="stable")]
-            yield best[scores[best] > -np.inf]
+            top = _leading(scores, depth)
+            yield top[scores[top] > -np.inf]
 
 
 def _as_good(served: Served, sample: Sample, found: Sequence[Places]) -> list[NDArray[np.bool_]]:
@@ -147,16 +171,18 @@ def _as_good(served: Served, sample: Sample, found: Sequence[Places]) -> list[ND
     for user, top, own in zip(*sample, found, strict=True):
         top = top[top >= 0]
         both = np.concatenate([own, top]).astype(int)
-        pairs = users[np.full(len(both), user)], items[both], served.saved.features[both]
+        features = served.saved.features[both]
+        features = np.c_[features, served.lexical(user)[both]] if served.reads_lexical else features
+        pairs = users[np.full(len(both), user)], items[both], features
         scores, theirs = np.split(_mapped(served, formula, *pairs)[:, 0], [len(own)])
         tied = (scores >= theirs.min(initial=np.inf)) & ~np.isin(own, served.hidden_from(user))
         flags.append(np.isin(own, top) | tied)
     return flags
 
 
-def _share(sample: Sample, good: Sequence[NDArray[np.bool_]]) -> float:
+def _share(sample: Sample, found: Sequence[int]) -> float:
     wanted = (sample.top >= 0).sum(axis=1)
-    hits = np.minimum([each.sum() for each in good], wanted)
+    hits = np.minimum(found, wanted)
     return float(hits.sum() / wanted.sum()) if wanted.any() else 1.0
 
 
@@ -173,7 +199,7 @@ def _mapped(served: Served, parts: tuple[Tree, ...], *rows: Floats) -> Floats:
 @functools.partial(jax.jit, static_argnums=0)
 def _values(parts: tuple[Tree, ...], weights: Any, u: Any, v: Any, features: Any) -> jax.Array:
     leaves = {op.U: u, op.V: v, op.ONES: jnp.ones_like(u), op.WEIGHTS: jnp.ones_like(u) * weights}
-    leaves |= {leaf: features[:, column] for column, leaf in enumerate(op.FEATURES)}
+    leaves |= dict(zip(op.FEATURES, features.T, strict=False))
 
     def value(node: Tree) -> Any:
         arguments = [value(child) for child in node.children]

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.retrieval import pools
+from smgjax.datasets.retrieval.texts import Bm25
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
@@ -24,6 +26,7 @@ from smgjax.runs import files, folder
 from smgjax.runs.identity import describe
 from smgjax.runs.model import SavedModel, read_model
 from smgjax.runs.results import SearchResult
+from smgjax.serving.buckets import Buckets, to_buckets
 from smgjax.serving.config import OpenConfig
 from smgjax.training.components import load_operators
 from smgjax.training.config import ComputeConfig
@@ -32,18 +35,51 @@ from smgjax.training.resources import Route, choose_route
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Served:
-    """`hidden` is users × items: what must not be recommended."""
+    """A model that can rank.
+
+    Attributes:
+        hidden: Users × items: what must not be recommended.
+        radius: If it is given, only documents whose codes are this near a query's are ranked.
+    """
 
     saved: SavedModel
     tree: Tree
     hidden: csr_array
     route: Route
     notices: tuple[str, ...]
+    radius: int | None = None
 
     def top(self, users: NDArray[np.integer], k: int) -> Ranking:
         """The model's own top K."""
-        scorer = FormulaScorer(language.covering([self.tree]), self.route.kernels == "native")
-        return rank(scorer, self.tree, *self._on_device, users, k, self.route.blocks())
+        if not self.saved.retrieval or not len(users):
+            return self._rank(self._on_device, self._catalogue, users, k)
+        asked = self.saved.inputs.asked
+        vectors = np.asarray(self.saved.model.users)[users]
+        return self.top_for(vectors, k, None if asked is None else asked[users])
+
+    def top_for(
+        self, vectors: Any, k: int, asked: Any = None, hidden: csr_array | None = None
+    ) -> Ranking:
+        """The top K for any vectors. `asked` has the counts of their queries' words."""
+        inputs, items, shortlist = self.saved.inputs, np.asarray(self.saved.model.items), None
+        bm25 = inputs.words and Bm25(inputs.words, inputs.postings, asked)
+        if self.radius is not None:
+            shortlist = pools.to_shortlist([self._buckets.within(v, self.radius) for v in vectors])
+        elif inputs.pool:
+            shortlist = pools.leading((vectors, items), bm25, inputs.pool)
+        lexical = pools.lexical_scores(bm25, shortlist) if bm25 and self.reads_lexical else None
+        hidden = csr_array((len(vectors), len(items))) if hidden is None else hidden
+        catalogue = to_catalogue(hidden, self.saved.features, shortlist, lexical)
+        model = self._on_device._replace(users=vectors)
+        return self._rank(model, catalogue, np.arange(len(vectors)), k)
+
+    @property
+    def reads_lexical(self) -> bool:
+        return self.tree.reads(op.LEXICAL)
+
+    def lexical(self, user: int) -> NDArray[np.float32]:
+        """A known query's BM25 for every document."""
+        return (self.saved.inputs.asked[[user]] @ self.saved.inputs.postings).toarray()[0]
 
     def hidden_from(self, user: int) -> NDArray[np.int32]:
         return self.hidden.indices[self.hidden.indptr[user] : self.hidden.indptr[user + 1]]
@@ -59,8 +95,20 @@ class Served:
         return tree
 
     @functools.cached_property
-    def _on_device(self) -> tuple[Model, Catalogue]:
-        return jax.device_put(self.saved.model), to_catalogue(self.hidden, self.saved.features)
+    def _on_device(self) -> Model:
+        return jax.device_put(self.saved.model)
+
+    @functools.cached_property
+    def _catalogue(self) -> Catalogue:
+        return to_catalogue(self.hidden, self.saved.features)
+
+    @functools.cached_property
+    def _buckets(self) -> Buckets:
+        return to_buckets(np.asarray(self.saved.model.items))
+
+    def _rank(self, model: Model, items: Catalogue, users: NDArray[np.integer], k: int) -> Ranking:
+        scorer = FormulaScorer(language.covering([self.tree]), self.route.kernels == "native")
+        return rank(scorer, self.tree, model, items, users, k, self.route.blocks())
 
 
 def to_path(given: Any, role: str) -> Path:

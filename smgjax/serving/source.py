@@ -30,10 +30,11 @@ _NUMPY = '''
 WEIGHTS = {weights}
 
 
-def score(u, v, popularity={popularity}):
+def score(u, v, popularity={popularity}, lexical={lexical}):
     """The score of each pair. The dimensions are the last axis, and the others broadcast."""
     u, v, weights = (xp.asarray(each, dtype=xp.float32) for each in (u, v, WEIGHTS))
-    ones, popularity = xp.ones_like(weights), column(popularity)
+    ones = xp.ones_like(weights)
+    popularity, lexical = column(popularity), column(lexical, "BM25, as `lexical`")
     return for_each_pair({score}, u, v)
 
 
@@ -64,10 +65,10 @@ class Similarity(xp.nn.Module):
         self.constants = xp.nn.Parameter(xp.tensor(CONSTANTS)) if CONSTANTS else None
         self.weights = {parameter}
 
-    def forward(self, u, v, popularity={popularity}):
+    def forward(self, u, v, popularity={popularity}, lexical={lexical}):
         """The score of each pair. The dimensions are the last axis, and the others broadcast."""
         ones, weights = u.new_ones(u.shape[-1]), self.weights
-        popularity = column(popularity)
+        popularity, lexical = column(popularity), column(lexical, "BM25, as `lexical`")
         return for_each_pair({score}, u, v)
 '''
 
@@ -86,7 +87,7 @@ def numpy_source(tree: Tree, weights: Any, separation: Separation) -> str:
 def torch_source(tree: Tree, weights: Any) -> str:
     """A module with the `torch.nn.Module` `Similarity`."""
     constants = [node.constant for _, node in tree.walk() if node.operator is op.LEARNED]
-    parameter = "xp.nn.Parameter(xp.tensor(WEIGHTS))" if _reads(tree, op.WEIGHTS) else "None"
+    parameter = "xp.nn.Parameter(xp.tensor(WEIGHTS))" if tree.reads(op.WEIGHTS) else "None"
 
     def body(text: Callable[[Tree], str]) -> str:
         shared = _shared(tree, weights)
@@ -122,13 +123,10 @@ def _module(
 
 
 def _shared(tree: Tree, weights: Any) -> dict[str, str]:
-    """Popularity has no default where the formula reads it, so that it cannot be forgotten."""
+    """A scalar leaf has no default where the formula reads it, so that it cannot be forgotten."""
     listed = f"[1.0] * {len(weights)}"
-    if _reads(tree, op.WEIGHTS):
+    if tree.reads(op.WEIGHTS):
         numbers = ", ".join(map(str, np.asarray(weights, np.float32)))
         listed = f"[\n{textwrap.indent(textwrap.fill(numbers, 96), '    ')}\n]"
-    return {"weights": listed, "popularity": "None" if _reads(tree, op.POPULARITY) else "0.0"}
-
-
-def _reads(tree: Tree, leaf: Operator) -> bool:
-    return any(node.operator is leaf for _, node in tree.walk())
+    defaults = {leaf.name: "None" if tree.reads(leaf) else "0.0" for leaf in op.FEATURES}
+    return {"weights": listed, **defaults}

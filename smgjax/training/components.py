@@ -136,6 +136,8 @@ def _check_loss(loss: Loss) -> None:
     what = f"The loss {loss.name}"
     if type(loss.negatives) is not int or loss.negatives < 0:
         raise SmgjaxError(f"{what} needs a whole number of negatives, not {loss.negatives!r}.")
+    if not isinstance(loss.sharpness, int | float) or not 0 < loss.sharpness < np.inf:
+        raise SmgjaxError(f"{what} needs a positive sharpness, not {loss.sharpness!r}.")
     advice = "It is one user's loss: reduce over the negatives, as with jnp.mean."
     _check_function(what, loss.apply, [_floats(), _floats(loss.negatives)], _floats(), advice)
 

@@ -12,12 +12,28 @@ class TrainingConfig(Config):
     """Settings that change results. Those left as None come from the recipe."""
 
     encoder: str | Any = setting(
-        "mf", "The model that gives the vectors: mf, lightgcn, ncf, or FILE.py:NAME."
+        "mf",
+        "The model that gives the vectors. On a log: mf, lightgcn, ncf, dnn, autoencoder or vae. On "
+        "queries: frozen (the default, given vectors), dssm (given only text), siamese, hashing, "
+        "autoencoder or vae. Or FILE.py:NAME.",
     )
     dimensions: int = setting(64, "Length of the vectors; 16 on demo.", least=1, most=4096)
     layers: int = setting(3, "LightGCN's layers of propagation.", least=0, most=16)
     loss: str | Any | None = setting(
-        None, "bpr, softmax, hinge, or FILE.py:NAME. Default: bpr, or the best where tuned."
+        None,
+        "bpr, softmax, hinge, dssm, siamese, none, or FILE.py:NAME. Default: the encoder's own, "
+        "bpr for most, or the best where tuned.",
+    )
+    negatives: str = setting(
+        "uniform", "How negatives are drawn: hard favours high scores.", choices=("uniform", "hard")
+    )
+    terms: str | None = setting(
+        None,
+        "What an encoder reads in a text. Default: trigraphs in dssm and siamese, else words.",
+        choices=("words", "trigraphs"),
+    )
+    vocabulary: int | None = setting(
+        None, "How many of the commonest terms. Default: 20,000; 2,000 in hashing.", least=1
     )
     recipe: str | None = setting(
         None,
@@ -31,7 +47,7 @@ class TrainingConfig(Config):
     l2: float | None = setting(None, "Strength of the L2 penalty.", least=0, most=1e30)
     validate_every: int | None = setting(None, "Epochs between validations.", least=1)
     patience: int | None = setting(None, "Epochs without a gain that end a training.", least=1)
-    k: int = setting(20, "The K of Recall@K and NDCG@K.", least=1, most=10_000)
+    k: int = setting(20, "The K of Recall@K and NDCG@K; 10 on queries.", least=1, most=10_000)
     seed: int = setting(0, "Seed of the search and of training.", least=0, most=2**31 - 1)
     seeds: int | None = setting(
         None,

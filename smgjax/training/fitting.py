@@ -48,6 +48,8 @@ def fit_group(
 
     def validate(index: int) -> Outcome:
         model = schedule.model(group, index)
+        if model.users is None:
+            model = Model(*trainer.encoder.apply(None, data.interactions), model.scorer_params)
         return _outcome(jobs[index], epoch, model, judge(jobs[index], model))
 
     while due:

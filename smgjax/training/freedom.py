@@ -3,9 +3,13 @@
 import dataclasses
 from typing import Literal, NamedTuple
 
-from smgjax.metrics.scaling import scaled
+import numpy as np
+
+from smgjax.datasets.holdout import Holdout
+from smgjax.metrics import operators as op
+from smgjax.metrics.scaling import scaled, split_scale
 from smgjax.metrics.tree import Tree
-from smgjax.models.losses import LOSSES
+from smgjax.models.losses import NONE
 from smgjax.training.config import TrainingConfig
 from smgjax.training.jobs import Candidate
 from smgjax.training.setup import Setup
@@ -15,16 +19,37 @@ Axis = Literal["scale", "l2", "rate"]
 STEPS: dict[Axis, float] = {"scale": 2.0, "l2": 3.0, "rate": 2.0}
 """The factor between neighbouring values."""
 
+NUMBER_STEP = 2.0
+
 
 class Freedom(NamedTuple):
+    """`numbers` says whether those inside a formula are settings too."""
+
     losses: tuple[str, ...]
     axes: tuple[Axis, ...]
+    numbers: bool = False
 
 
-def freedom(config: TrainingConfig, setup: Setup) -> Freedom:
+def freedom(config: TrainingConfig, setup: Setup, holdout: Holdout) -> Freedom:
     """Whatever the user has set stays as it was set."""
-    losses = tuple(LOSSES) if config.loss is None else (setup.loss.name,)
-    return Freedom(losses, tuple(axis for axis in STEPS if getattr(config, axis, None) is None))
+    losses = setup.recipe.losses if config.loss is None else (setup.loss.name,)
+    idle = {"scale", "l2"} if setup.frozen else {"scale"} if losses == (NONE.name,) else set()
+    axes = (axis for axis in STEPS if getattr(config, axis, None) is None and axis not in idle)
+    return Freedom(losses, tuple(axes), holdout.collection is not None)
+
+
+def with_a_number_moved(candidate: Candidate, steps: float) -> list[Candidate]:
+    """For each number inside the formula, the candidate with that one moved so many steps."""
+    if not isinstance(candidate.metric, Tree):
+        return []
+    scale, shape = split_scale(candidate.metric)
+    found = []
+    for path, node in shape.walk():
+        if node.constant and node.operator is not op.LEARNED:
+            value = float(f"{np.clip(node.constant * NUMBER_STEP**steps, -1e6, 1e6):.2g}")
+            tree = shape.graft(path, dataclasses.replace(node, constant=value))
+            found.append(dataclasses.replace(candidate, metric=scaled(tree, scale)))
+    return found
 
 
 def moved(candidate: Candidate, axis: Axis, steps: float) -> Candidate:

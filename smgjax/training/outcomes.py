@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from smgjax.inputs import Tower
 from smgjax.metrics.tracing import FormulaParams
 from smgjax.ranking.full import Model
 from smgjax.training.jobs import Outcome
@@ -24,6 +25,7 @@ def to_bytes(outcome: Outcome) -> bytes:
         leaves = jax.tree.leaves(outcome.model)
         is_formula = isinstance(outcome.model.scorer_params, FormulaParams)
         header["model"] = {"arrays": len(leaves), "formula": is_formula}
+        header["model"]["towers"] = len(outcome.model.towers)
         arrays += leaves
     stream = io.BytesIO()
     stream.write(json.dumps(header).encode() + b"\n")
@@ -40,7 +42,10 @@ def from_bytes(data: bytes) -> Outcome:
     if header["per_user"] is not None:
         header["per_user"] = {name: np.load(stream) for name in header["per_user"]}
     if (model := header["model"]) is not None:
-        users, items, *params = (np.load(stream) for _ in range(model["arrays"]))
+        users, items, *rest = (np.load(stream) for _ in range(model["arrays"]))
+        size = len(Tower._fields)
+        params = rest[: len(rest) - size * model["towers"]]
+        towers = tuple(Tower(*rest[i : i + size]) for i in range(len(params), len(rest), size))
         scorer_params = FormulaParams(*params) if model["formula"] else tuple(params)
-        header["model"] = Model(users, items, scorer_params)
+        header["model"] = Model(users, items, scorer_params, towers)
     return Outcome(**header)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from smgjax.metrics import operators as op
 from smgjax.training.jobs import Fit, Job, fit_all
+from smgjax.training.recipes import Recipe
 from smgjax.training.resources import Workload
 from smgjax.training.setup import Setup
 
 _TYPICAL = op.DOT(op.UNIT(op.U()), op.ADD(op.PROJECT(op.U(), op.V()), op.V()))
+_TYPICAL_FROZEN = op.COS(op.HADAMARD(op.U(), op.WEIGHTS()), op.V())
 _JUDGING_ITEMS = 2000
 """Judging a user costs as much as scoring this many more items."""
 
@@ -21,10 +23,10 @@ class Size(NamedTuple):
     ranking: float
 
 
-def size_of(work: Workload, batch_size: int, judged: float) -> Size:
-    graph = work.pairs / 2 if work.propagates else 0
-    step = work.users + work.items + graph + 2 * work.rows
-    steps = -(-work.pairs // batch_size)
+def size_of(work: Workload, recipe: Recipe, judged: float) -> Size:
+    graph = work.pairs / 2 if work.propagates else work.entries / 2
+    step = (work.users + work.items) * (not work.frozen) + graph + 2 * work.rows
+    steps = recipe.fixed_steps or -(-work.pairs // recipe.batch_size)
     return Size(
         steps * step * work.dimensions, judged * (work.items + _JUDGING_ITEMS) * work.dimensions
     )
@@ -44,10 +46,13 @@ class Pace:
 
 def measure_pace(setup: Setup, fit: Fit, size: Size, at_once: int, epochs: int = 4) -> Pace:
     """Times `at_once` candidates with no training, and with a few epochs. Nothing is kept."""
+    typical = (
+        _TYPICAL_FROZEN if setup.frozen and op.WEIGHTS in setup.language.operators else _TYPICAL
+    )
 
     def timed(length: int) -> float:
         began = time.perf_counter()
-        fit_all(fit, [Job(setup.candidate(_TYPICAL), seed, length) for seed in range(at_once)])
+        fit_all(fit, [Job(setup.candidate(typical), seed, length) for seed in range(at_once)])
         return time.perf_counter() - began
 
     first, ranking, both = timed(1), timed(0), timed(epochs)

@@ -12,9 +12,10 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import item_features, to_interactions
-from smgjax.models.sampler import Sampler
+from smgjax.models.towers import TowerEncoder
 from smgjax.ranking.full import Model, Ranking, rank, to_catalogue
 from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
+from smgjax.training.content import to_content
 from smgjax.training.fitting import Judge, first_epoch, fit_group
 from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.resources import Workload, choose_schedule
@@ -26,7 +27,7 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     """Refuses at once work that cannot fit. An accelerator is sized for `usual_jobs` at a time."""
     schedule = choose_schedule(setup.compute, setup.route, workload(setup, holdout), usual_jobs)
     judge = make_judge(setup, holdout)
-    data = to_data(setup, holdout.train)
+    data = to_data(setup, holdout)
 
     def run(
         jobs: Sequence[Job], indices: list[int], stop: threading.Event
@@ -36,6 +37,7 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
         return list(zip(indices, outcomes, strict=True))
 
     def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+        jobs = list(map(setup.shortened, jobs))
         alike = collections.defaultdict(list)
         for index, job in enumerate(jobs):
             alike[setup.trainer(job.candidate), first_epoch(job), job.rush].append(index)
@@ -50,9 +52,12 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     return fit
 
 
-def to_data(setup: Setup, train: csr_array) -> Data:
-    pool = Sampler(setup.recipe.sample_by).pool(train)
-    return Data(to_interactions(train, setup.route.products(*train.shape)), pool)
+def to_data(setup: Setup, holdout: Holdout) -> Data:
+    """A frozen formula learns from the top of the rankings, even where it ranks every document."""
+    train, collection = holdout.train, holdout.collection
+    listed = collection.shortlist if collection and (setup.frozen or collection.pool) else None
+    urn, products = setup.sampler.urn(train, listed), setup.route.products(*train.shape)
+    return Data(to_interactions(train, products, to_content(setup, holdout)), urn)
 
 
 def workload(setup: Setup, holdout: Holdout) -> Workload:
@@ -65,18 +70,35 @@ def workload(setup: Setup, holdout: Holdout) -> Workload:
         operations=setup.language.max_operations,
         propagates=setup.propagates,
         k=setup.k,
+        frozen=setup.frozen,
+        reranks=bool(holdout.collection and holdout.collection.pool),
+        entries=_entries(setup, holdout),
     )
 
 
-def make_ranker(setup: Setup, holdout: Holdout) -> Callable[[Tree | str, Model], Ranking]:
+def _entries(setup: Setup, holdout: Holdout) -> int:
+    if not isinstance(encoder := setup.encoder, TowerEncoder):
+        return 0
+    if holdout.collection is None or holdout.collection.texts is None:
+        return holdout.train.nnz
+    _, queries, documents = holdout.collection.texts.bags(encoder.terms, encoder.vocabulary)
+    return queries.nnz + documents.nnz
+
+
+def make_ranker(
+    setup: Setup, holdout: Holdout, k: int | None = None
+) -> Callable[[Tree | str, Model], Ranking]:
     """The top K of each user who has a held-out item."""
     users = judged_users(holdout.held_out)
     seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
-    catalogue = to_catalogue(seen, item_features(holdout.train))
+    collection = holdout.collection
+    listed = None if collection is None else collection.ranked
+    lexical = collection.lexical if collection and setup.reads_lexical else None
+    catalogue = to_catalogue(seen, item_features(holdout.train), listed, lexical)
 
     def ranker(metric: Tree | str, model: Model) -> Ranking:
         _, scorer = setup.model(metric)
-        return rank(scorer, metric, model, catalogue, users, setup.k, setup.route.blocks())
+        return rank(scorer, metric, model, catalogue, users, k or setup.k, setup.route.blocks())
 
     return ranker
 
@@ -87,10 +109,10 @@ def make_judge(setup: Setup, holdout: Holdout) -> Judge:
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
     relevant = holdout.held_out[users]
     ideal = ideal_gains(relevant, setup.k)
-    ranker = make_ranker(setup, holdout)
+    ranker, mrr = make_ranker(setup, holdout), holdout.collection is not None
 
     def judge(job: Job, model: Model) -> PerUser | None:
         top = ranker(job.candidate.metric, model)
-        return measure(top.items, relevant, setup.k, ideal) if top.finite else None
+        return measure(top.items, relevant, setup.k, ideal, mrr=mrr) if top.finite else None
 
     return judge

@@ -1,14 +1,24 @@
-"""The two sets of training defaults."""
+"""Training defaults: two sets for encoders over a table, and one for each of the others."""
 
 import dataclasses
 from typing import Literal
 
+from smgjax.models.autoencoders import Autoencoder
+from smgjax.models.encoder import Encoder
+from smgjax.models.frozen import Frozen
+from smgjax.models.towers import Dnn, Dssm
 from smgjax.training.config import TrainingConfig
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """A race's first round has `first_round` epochs, and each later one `growth` times as many."""
+    """How an encoder is trained, unless the user says otherwise.
+
+    Attributes:
+        first_round: The epochs of a race's first round. Each later one has `growth` times as many.
+        losses: Those that a search or a tuning chooses among, the usual one first.
+        fixed_steps: The steps of an epoch, where it is no pass over the pairs.
+    """
 
     batch_size: int
     rate: float
@@ -19,9 +29,15 @@ class Recipe:
     sample_by: Literal["user", "pair"]
     first_round: int = 12
     growth: int = 3
+    losses: tuple[str, ...] = ("bpr", "softmax", "hinge")
+    fixed_steps: int | None = None
 
 
 PAPER = Recipe(2048, 1e-3, 1e-4, epochs=1000, validate_every=10, patience=100, sample_by="user")
+
+_FROZEN = Recipe(256, 0.01, 0.0, 16, 2, 4, "user", 2, 2, ("softmax",), fixed_steps=8)
+_RECONSTRUCTING = Recipe(256, 0.01, 1.0, 40, 2, 8, "user", 4, 2, ("none",), fixed_steps=10)
+_MATCHING = Recipe(4096, 0.01, 1e-4, 40, 2, 6, "user", 3, 2, ("dssm", "siamese"), fixed_steps=10)
 
 _FEW_STEPS = 8
 
@@ -40,9 +56,27 @@ def fast(pairs: int, propagates: bool) -> Recipe:
     return usual
 
 
-def resolve(config: TrainingConfig, pairs: int, propagates: bool) -> Recipe:
+def _usual(name: str | None, pairs: int, encoder: Encoder) -> Recipe:
+    match encoder:
+        case Frozen():
+            return _FROZEN
+        case Autoencoder():
+            return _RECONSTRUCTING
+        case Dssm(shared=shared):
+            return dataclasses.replace(_MATCHING, losses=_MATCHING.losses[:: -1 if shared else 1])
+        case Dnn():
+            usual = fast(pairs, propagates=False)
+            return dataclasses.replace(usual, l2=3e-3, losses=("softmax", "bpr", "hinge"))
+    return PAPER if name == "paper" else fast(pairs, propagates(encoder))
+
+
+def propagates(encoder: Encoder) -> bool:
+    return bool(getattr(encoder, "layers", 0))
+
+
+def resolve(config: TrainingConfig, pairs: int, encoder: Encoder) -> Recipe:
     """The config's recipe, with whatever the config sets itself."""
-    recipe = PAPER if config.recipe == "paper" else fast(pairs, propagates)
+    recipe = _usual(config.recipe, pairs, encoder)
     given = {field.name: getattr(config, field.name, None) for field in dataclasses.fields(recipe)}
     return dataclasses.replace(
         recipe, **{k: value for k, value in given.items() if value is not None}

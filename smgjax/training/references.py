@@ -12,6 +12,7 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.models import closed_form
 from smgjax.models.closed_form import FACTORS, SWEEPS, Scores
+from smgjax.ranking.full import Ranking, tie_order
 from smgjax.ranking.measures import PerUser, judged_users, measure
 from smgjax.settings import lookup
 from smgjax.training import resources
@@ -49,10 +50,23 @@ _REFERENCES = {
     ),
 }
 NAMES = tuple(_REFERENCES)
+"""The models for a log."""
+
+BM25 = "bm25"
+EVERY_NAME = (*NAMES, BM25)
+
+
+def suited(holdout: Holdout) -> tuple[str, ...]:
+    """The models that can rank for this data."""
+    if holdout.collection is None:
+        return NAMES
+    return ("popularity",) if holdout.collection.texts is None else ("popularity", BM25)
 
 
 def obstacle(name: str, holdout: Holdout) -> str | None:
-    """Why the model cannot fit in this machine's memory, or None if it can."""
+    """Why the model does not suit the data or fit in the memory, or None if it does."""
+    if name not in suited(holdout):
+        return "this data has no text" if name == BM25 else "a held-out query has no pairs"
     users, items = holdout.train.shape
     needed = _find(name).bytes(users, items, holdout.train.nnz)
     needed += 40 * closed_form.BLOCK_FLOATS
@@ -63,6 +77,8 @@ def obstacle(name: str, holdout: Holdout) -> str | None:
 def cost(name: str, holdout: Holdout) -> float:
     """Rough seconds for `tune` and one `judge`."""
     reference, (users, items) = _find(name), holdout.train.shape
+    if holdout.collection is not None:
+        return len(judged_users(holdout.held_out)) * items / 1e8
     first = 3 ** len(reference.middle)
     fits = first + _USUAL_MOVES * (first // 3) + 1
     return fits * (reference.seconds(users, items, holdout.train.nnz) + users * items / 4e7)
@@ -98,10 +114,10 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
         raise SmgjaxError(f"The model {name} takes {wanted}, not {dict(settings)}.")
     if not len(users):
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
+    if holdout.collection is not None:
+        return measure(retrieve(name, holdout, k).items, holdout.held_out[users], k, mrr=True)
     scores, items = reference.fit(holdout.train, **settings), holdout.train.shape[1]
-    # Items are ranked in a fixed random order, so that a tie does not go to the lower id.
-    order = np.random.default_rng(0).permutation(items)
-    tops = []
+    order, tops = tie_order(items), []
     for rows in closed_form.blocks(len(users), items):
         block = scores(users[rows])
         if not holdout.repeats:
@@ -111,8 +127,33 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
     return measure(np.concatenate(tops), holdout.held_out[users], k)
 
 
+def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
+    """BM25's or popularity's top K of the whole collection, for each judged query."""
+    queries, order = judged_users(holdout.held_out), tie_order(holdout.train.shape[1])
+    k, places = min(k, len(order)), np.argsort(order)
+
+    def top(scores: NDArray[np.floating]) -> tuple[NDArray[np.integer], NDArray[np.floating]]:
+        """Documents that score nothing fill what is left."""
+        own = np.flatnonzero(scores)
+        own = own[scores[own] >= np.partition(scores[own], -k)[-k]] if len(own) > k else own
+        own = np.union1d(own, order[:k])
+        own = own[np.lexsort((places[own], -scores[own]))[:k]]
+        return own, scores[own]
+
+    if name == BM25:
+        assert holdout.collection is not None and holdout.collection.texts is not None
+        scored = holdout.collection.texts.bm25.scores
+        blocks = closed_form.blocks(len(queries), len(order))
+        found = [top(row) for block in blocks for row in scored(queries[block])]
+    else:
+        found = [top(holdout.train.sum(axis=0))] * len(queries)
+    items, scores = map(np.stack, zip(*found, strict=True))
+    return Ranking(items, scores, True)
+
+
 def _find(name: str) -> _Reference:
-    return lookup("reference model", name, _REFERENCES)
+    """BM25, like popularity, has no settings and needs no room."""
+    return lookup("reference model", name, _REFERENCES | {BM25: _REFERENCES["popularity"]})
 
 
 def _top(scores: NDArray[np.floating], k: int) -> NDArray[np.integer]:

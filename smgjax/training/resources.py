@@ -59,7 +59,14 @@ class Route:
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """The sizes that memory grows with. `rows` is the batch size times the vectors for a user."""
+    """The sizes that memory and time grow with.
+
+    Attributes:
+        rows: The batch size times the vectors for a user.
+        frozen: Whether all candidates share one set of vectors.
+        reranks: Whether only a shortlist is ranked.
+        entries: Those of the sparse rows that a tower multiplies at each step.
+    """
 
     users: int
     items: int
@@ -69,6 +76,9 @@ class Workload:
     operations: int
     propagates: bool
     k: int
+    frozen: bool = False
+    reranks: bool = False
+    entries: int = 0
 
 
 def choose_route(config: ComputeConfig, language: Language) -> Route:
@@ -103,13 +113,16 @@ def _has_kernel(operator: Operator) -> bool:
 
 def candidate_bytes(route: Route, work: Workload) -> int:
     """An estimate of the most memory that one candidate in flight takes."""
-    table = (work.users + work.items) * work.dimensions
+    table = (work.users + work.items) * work.dimensions * (not work.frozen)
     batch = work.rows * work.dimensions
     floats = (8 if route.kernels != "jax" else 12) * table + 4 * batch
     if route.kernels != "native":
         floats += 3 * (work.operations + 4) * batch
     if route.products(work.users, work.items) == "edges" and work.propagates:
         floats += 2 * work.pairs * work.dimensions * (route.backend == "cpu")
+    if work.entries:
+        by_edges = route.schedule == "vmap" and route.backend == "cpu"
+        floats += 8 * table + 2 * work.entries * work.dimensions * by_edges
     return 4 * (floats + (_ranking_floats(route, work) if route.schedule == "cores" else 0))
 
 
@@ -117,13 +130,16 @@ def shared_bytes(route: Route, work: Workload) -> int:
     """An estimate of the memory on each device that does not grow with the candidates."""
     dense = work.users * work.items * (route.products(work.users, work.items) == "dense")
     rankings = RANKINGS_ON_A_DEVICE if route.schedule == "vmap" else 0
-    return 4 * (12 * work.pairs + dense + rankings * _ranking_floats(route, work))
+    content = 4 * work.entries + work.frozen * (work.users + work.items) * work.dimensions
+    return 4 * (12 * work.pairs + dense + content + rankings * _ranking_floats(route, work))
 
 
 def _ranking_floats(route: Route, work: Workload) -> int:
     floats = 12 * work.users * min(work.k, work.items)
     if route.kernels != "native":
-        floats += 4 * route.blocks().floats + 12 * work.items * work.dimensions
+        floats += 4 * route.blocks().floats + 12 * work.items * work.dimensions * (not work.reranks)
+    elif work.frozen and not work.reranks:
+        floats += work.items * work.dimensions
     return floats
 
 

@@ -4,17 +4,22 @@ import dataclasses
 from collections.abc import Mapping
 
 from smgjax.datasets.holdout import Holdout
+from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.scaling import scaled, split_scale
+from smgjax.metrics.tree import Depends, Tree
 from smgjax.models.encoder import Encoder
-from smgjax.models.losses import BPR, LOSSES, Loss
+from smgjax.models.frozen import Frozen
+from smgjax.models.losses import LOSSES, NONE, Loss
 from smgjax.models.registry import BASELINES, ENCODERS
 from smgjax.models.sampler import Sampler
 from smgjax.models.scorer import FormulaScorer, Scorer
+from smgjax.models.towers import TowerEncoder
 from smgjax.settings import lookup
 from smgjax.training import recipes
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Candidate, Job, Stopping
+from smgjax.training.mismatches import refuse_mismatch
 from smgjax.training.recipes import Recipe
 from smgjax.training.resources import Route, choose_route
 from smgjax.training.trainer import Trainer
@@ -30,6 +35,7 @@ class Setup:
 
     encoder: Encoder
     loss: Loss
+    sampler: Sampler
     language: Language
     recipe: Recipe
     dimensions: int
@@ -44,11 +50,35 @@ class Setup:
 
     @property
     def propagates(self) -> bool:
-        return _propagates(self.encoder)
+        return recipes.propagates(self.encoder)
+
+    @property
+    def frozen(self) -> bool:
+        return isinstance(self.encoder, Frozen)
+
+    @property
+    def reads_lexical(self) -> bool:
+        return op.LEXICAL in self.language.operators
 
     def candidate(self, metric: Tree | str) -> Candidate:
         """The metric under the recipe's own settings."""
-        return Candidate(metric, self.loss.name, self.recipe.rate, self.recipe.l2)
+        return self.settled(Candidate(metric, self.loss.name, self.recipe.rate, self.recipe.l2))
+
+    def settled(self, candidate: Candidate) -> Candidate:
+        """The candidate without the settings that frozen vectors make idle."""
+        if not self.frozen or not isinstance(metric := candidate.metric, Tree):
+            return candidate
+        metric = scaled(metric, 1 / (abs(split_scale(metric)[0]) or 1))
+        if Depends.LEARNED not in metric.depends:
+            return Candidate(metric, NONE.name, self.recipe.rate, self.recipe.l2)
+        loss = self.loss.name if candidate.loss == NONE.name else candidate.loss
+        return Candidate(metric, loss, candidate.rate, self.recipe.l2)
+
+    def shortened(self, job: Job) -> Job:
+        """A job with nothing to learn is scored once, after one idle epoch."""
+        if not self.frozen or job.candidate.loss != NONE.name:
+            return job
+        return Job(job.candidate, job.seed, min(job.epochs, 1), keep=job.keep - {"state"})
 
     def full_job(self, candidate: Candidate, seed: int) -> Job:
         """A training that goes on until validation stops improving."""
@@ -58,8 +88,8 @@ class Setup:
     def trainer(self, candidate: Candidate) -> Trainer:
         """Formulas under one loss all have the same trainer."""
         encoder, scorer = self.model(candidate.metric, lockstep=self.route.schedule == "vmap")
-        sampler, loss = Sampler(self.recipe.sample_by), self.losses[candidate.loss]
-        return Trainer(encoder, scorer, loss, sampler, self.dimensions, self.recipe.batch_size)
+        sizes = self.dimensions, self.recipe.batch_size, self.recipe.fixed_steps
+        return Trainer(encoder, scorer, self.losses[candidate.loss], self.sampler, *sizes)
 
     def model(self, metric: Tree | str, *, lockstep: bool = False) -> tuple[Encoder, Scorer]:
         if isinstance(metric, str):
@@ -70,16 +100,22 @@ class Setup:
 def set_up(
     holdout: Holdout, config: TrainingConfig, compute: ComputeConfig, language: Language
 ) -> Setup:
-    encoder, loss = config.encoder, config.loss or BPR
+    encoder = config.encoder
     if not isinstance(encoder, Encoder):
         encoder = lookup("encoder", encoder, ENCODERS)(config.layers)
-    if not isinstance(loss, Loss):
-        loss = lookup("loss", loss, LOSSES)
-    recipe = recipes.resolve(config, holdout.train.nnz, _propagates(encoder))
-    route = choose_route(compute, language)
-    most = max(each.negatives for each in ([loss] if config.loss else LOSSES.values()))
-    return Setup(encoder, loss, language, recipe, config.dimensions, config.k, compute, route, most)
-
-
-def _propagates(encoder: Encoder) -> bool:
-    return bool(getattr(encoder, "layers", 0))
+    recipe = recipes.resolve(config, holdout.train.nnz, encoder)
+    loss = config.loss or recipe.losses[0]
+    loss = loss if isinstance(loss, Loss) else lookup("loss", loss, LOSSES)
+    refuse_mismatch(holdout, config, encoder, loss, language)
+    if isinstance(encoder, TowerEncoder):
+        terms, size = config.terms or encoder.terms, config.vocabulary or encoder.vocabulary
+        encoder = dataclasses.replace(encoder, terms=terms, vocabulary=size)
+    sampler, route = (
+        Sampler(recipe.sample_by, config.negatives == "hard"),
+        choose_route(compute, language),
+    )
+    most = loss.negatives if config.loss else max(LOSSES[each].negatives for each in recipe.losses)
+    return Setup(
+        *(encoder, loss, sampler, language, recipe, config.dimensions, config.k, compute, route),
+        sampler.candidates(most),
+    )

@@ -5,13 +5,17 @@ import dataclasses
 import numpy as np
 from scipy.sparse import csr_array
 
+from smgjax.datasets.features import Features
 from smgjax.datasets.holdout import Holdout
 from smgjax.ranking.measures import judged_users
 
 
 def sample_users(holdout: Holdout, share: float) -> Holdout:
-    """That share of the users, with their items. A smaller sample lies within a larger one."""
-    if share >= 1:
+    """That share of the users, with their items. A smaller sample lies within a larger one.
+
+    Queries are never sampled, since an epoch does not grow with them.
+    """
+    if share >= 1 or holdout.collection is not None:
         return holdout
     users = holdout.train.shape[0]
     order = np.random.default_rng(0).permutation(users)
@@ -19,7 +23,9 @@ def sample_users(holdout: Holdout, share: float) -> Holdout:
     kept = np.union1d(order[: round(share * users)], judged[:1])
     train, held_out = holdout.train[kept], holdout.held_out[kept]
     items = np.union1d(train.indices, held_out.indices)
-    return Holdout(_sorted(train[:, items]), _sorted(held_out[:, items]), holdout.repeats)
+    features = holdout.features and Features(holdout.features.schema, holdout.features.rows[kept])
+    parts = _sorted(train[:, items]), _sorted(held_out[:, items])
+    return Holdout(*parts, holdout.repeats, features=features)
 
 
 def limit_judged(holdout: Holdout, most: int | None) -> Holdout:

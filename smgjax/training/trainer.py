@@ -11,10 +11,12 @@ from jaxtyping import Array
 from smgjax.models import adam
 from smgjax.models.adam import Learning, Update
 from smgjax.models.encoder import Encoder, Gradient, Slopes
+from smgjax.models.frozen import Frozen
 from smgjax.models.interactions import Batch, Interactions
 from smgjax.models.losses import Loss
-from smgjax.models.sampler import Pool, Sampler
+from smgjax.models.sampler import Sampler, Urn, picked
 from smgjax.models.scorer import Scorer
+from smgjax.models.towers import TowerEncoder
 from smgjax.ranking.full import Model
 
 _INIT_ENCODER, _INIT_SCORER, _BATCHES = range(3)
@@ -24,7 +26,7 @@ class Data(NamedTuple):
     """What every candidate shares."""
 
     interactions: Interactions
-    pool: Pool
+    urn: Urn
 
 
 class Spec(NamedTuple):
@@ -54,10 +56,11 @@ class Trainer:
     sampler: Sampler
     dimensions: int
     batch_size: int
+    fixed_steps: int | None = None
 
     def epoch_steps(self, data: Data) -> int:
-        """An epoch draws as many positives as there are pairs, rounded up to whole batches."""
-        return -(-len(data.interactions.pair_items) // self.batch_size)
+        """Unless they are fixed, enough to draw as many positives as there are pairs."""
+        return self.fixed_steps or -(-len(data.interactions.pair_items) // self.batch_size)
 
     def init(self, data: Data, spec: Spec) -> State:
         encoder = self.encoder.init(_key(spec, _INIT_ENCODER), data.interactions, self.dimensions)
@@ -69,38 +72,56 @@ class Trainer:
         key = _key(spec, _BATCHES)
 
         def step(_: Array, state: State) -> State:
-            size, negatives = self.batch_size, self.loss.negatives
-            draw_key = jax.random.fold_in(key, state.step)
-            batch = self.sampler.draw(draw_key, data.pool, data.interactions, size, negatives)
+            batch = self.draw(data, spec, state, jax.random.fold_in(key, state.step))
             return self.step(data, spec, state, batch)
 
         return jax.lax.fori_loop(0, steps, step, state)
 
+    def draw(self, data: Data, spec: Spec, state: State, key: Array) -> Batch:
+        pairs, negatives = data.interactions, self.loss.negatives
+        drawn = self.sampler.candidates(negatives)
+        batch = self.sampler.draw(key, data.urn, pairs, self.batch_size, drawn)
+        if drawn == negatives:
+            return batch
+        u, v, *_ = self.encoder.lookup(state.encoder.params, pairs, batch)
+        features = pairs.features_of(batch)
+        scores = self._spread(self.scorer.score(spec.program, state.scorer.params, u, v, features))
+        weights = self.loss.sharpness * scores[1:]
+        return picked(jax.random.fold_in(key, 2), batch, weights, negatives)
+
+    def _spread(self, scores: Array) -> Array:
+        """Frozen vectors cannot grow to suit a loss, so their scores get a deviation of 1."""
+        if not isinstance(self.encoder, Frozen):
+            return scores
+        return scores * jax.lax.rsqrt(jnp.mean(jnp.var(scores, axis=0)) + 1e-20)
+
     def step(self, data: Data, spec: Spec, state: State, batch: Batch) -> State:
-        features, in_tables = data.interactions.features, self.scorer.score_in_tables
+        pairs = data.interactions
+        in_tables = self.scorer.score_in_tables if pairs.content.lexical is None else None
 
         def gradient(score: Callable[..., Array], *others: Any) -> Gradient:
             def loss(u: Array, v: Array, params: Any) -> Array:
-                scores = score(spec.program, params, u, v, *others)
+                scores = self._spread(score(spec.program, params, u, v, *others))
                 return jnp.mean(jax.vmap(self.loss.apply, in_axes=(0, 1))(scores[0], scores[1:]))
 
             return lambda u, v: jax.grad(loss, argnums=(0, 1, 2))(u, v, state.scorer.params)
 
         slopes = Slopes(
-            gradient(self.scorer.score, features[batch.items]),
-            None if in_tables is None else gradient(in_tables, features, tuple(batch)),
+            gradient(self.scorer.score, pairs.features_of(batch)),
+            None if in_tables is None else gradient(in_tables, pairs.features, batch[:2]),
         )
         update = Update(spec.rate, spec.l2, state.step)
-        encoder, of_scorer = self.encoder.step(
-            state.encoder, data.interactions, batch, slopes, update
-        )
+        encoder, of_scorer = self.encoder.step(state.encoder, pairs, batch, slopes, update)
         ends_epoch = (state.step + 1) % self.epoch_steps(data) == 0
         encoder = encoder._replace(params=self.encoder.project(encoder.params, ends_epoch))
         return State(state.step + 1, encoder, adam.descend(state.scorer, of_scorer, update))
 
     def model(self, data: Data, state: State) -> Model:
-        users, items = self.encoder.apply(state.encoder.params, data.interactions)
-        return Model(users, items, state.scorer.params)
+        """Frozen vectors are left as None, since a compiled function would return a copy."""
+        encoder, arguments = self.encoder, (state.encoder.params, data.interactions)
+        vectors: Any = (None, None) if isinstance(encoder, Frozen) else encoder.apply(*arguments)
+        towers = encoder.towers(*arguments) if isinstance(encoder, TowerEncoder) else ()
+        return Model(vectors[0], vectors[1], state.scorer.params, towers)
 
 
 def _key(spec: Spec, purpose: int) -> Array:

@@ -19,12 +19,20 @@ def break_down(
 ) -> Breakdown:
     """`scores` (seeds × users) and `tops` (users × K) are the winner's and then the baseline's."""
     users, items = judged_users(final.held_out), final.train.shape[1]
-    by_activity = []
-    for label, members in _groups(np.diff(final.train.indptr)[users], "items"):
+
+    def gain_among(label: str, members: NDArray[np.bool_]) -> Slice:
         winner, baseline = (each[:, members] for each in scores)
         gain, margin = estimate(winner - baseline)
         means = float(winner.mean()), float(baseline.mean())
-        by_activity.append(Slice(label, int(members.sum()), *means, (gain - margin, gain + margin)))
+        return Slice(label, int(members.sum()), *means, (gain - margin, gain + margin))
+
+    by_activity, by_rarity = [], []
+    if final.collection is None:
+        by_activity = [gain_among(*g) for g in _groups(np.diff(final.train.indptr)[users], "items")]
+    elif final.collection.texts is not None:
+        rare = final.collection.texts.bm25.has_rare_term()[users]
+        groups = ("a rare term", rare), ("no rare term", ~rare)
+        by_rarity = [gain_among(label, members) for label, members in groups if members.any()]
     rows, wanted = final.held_out[users].nonzero()
     places = np.arange(len(users), dtype=np.int64)[:, None] * items
     found = [np.isin(places[rows, 0] + wanted, (places + top)[top >= 0]) for top in tops]
@@ -36,12 +44,11 @@ def break_down(
             float(found[0][members].mean()),
             float(found[1][members].mean()),
         )
-        for label, members in _groups(popularity, "users")
+        for label, members in _groups(popularity, "queries" if final.collection else "users")
     ]
     shown = [len(np.unique(top[top >= 0])) / items for top in tops]
-    return Breakdown(
-        tuple(by_activity), tuple(by_popularity), Slice("catalogue", items, shown[0], shown[1])
-    )
+    coverage = Slice("catalogue", items, shown[0], shown[1])
+    return Breakdown(tuple(by_activity), tuple(by_popularity), coverage, tuple(by_rarity))
 
 
 def _groups(counts: NDArray[Any], unit: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:

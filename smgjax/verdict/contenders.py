@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 
 from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
 from smgjax.metrics.equivalence import Probe, centred, find_twin, remember, signature
-from smgjax.metrics.handmade import BASELINES, reads_popularity, with_popularity
-from smgjax.metrics.scaling import DOT, facing_forward, scaled, split_scale
+from smgjax.metrics.handmade import FOR_LOGS, Usual
+from smgjax.metrics.scaling import facing_forward, scaled, split_scale
 from smgjax.metrics.simplifying import simplify
 from smgjax.metrics.tree import Tree
 from smgjax.searching.breeding import merit
@@ -30,6 +31,11 @@ class Field:
     hand_made: tuple[int, ...]
     previous: int | None
 
+    @property
+    def plain(self) -> tuple[int, ...]:
+        """The hand-made metrics that have no popularity term."""
+        return tuple(p for p in self.hand_made if not self.formulas[p].reads(op.POPULARITY))
+
 
 def assemble(
     probe: Probe,
@@ -37,6 +43,7 @@ def assemble(
     wanted: int,
     against: Tree | None,
     previous: Tree | None,
+    usual: Usual = FOR_LOGS,
 ) -> Field:
     """The hand-made metrics, and the `wanted` best of the search that are none of those."""
     formulas: list[Tree] = []
@@ -52,8 +59,8 @@ def assemble(
         formulas.append(tree)
         return len(formulas) - 1
 
-    hand_made = [enter(tree) for tree in BASELINES]
-    baseline = enter(facing_forward(probe, against or DOT))
+    hand_made = [enter(tree) for tree in usual.rivals]
+    baseline = enter(facing_forward(probe, against or usual.baseline))
     earlier = None if previous is None else enter(previous)
     finalists: list[Candidate] = []
     for candidate in ranked:
@@ -65,8 +72,8 @@ def assemble(
         before = len(formulas)
         if enter(scaled(simplify(shape), 1 if scale > 0 else -1)) == before:
             finalists.append(candidate)
-    if any(map(reads_popularity, formulas)):
-        hand_made += [enter(with_popularity(tree)) for tree in BASELINES]
+    if any(tree.reads(op.POPULARITY) for tree in formulas):
+        hand_made += [enter(usual.with_popularity(tree)) for tree in usual.rivals]
     return Field(tuple(formulas), tuple(finalists), baseline, tuple(hand_made), earlier)
 
 
@@ -99,8 +106,7 @@ def assign(field: Field, entries: Sequence[Entry]) -> Roles:
         name = entries[field.baseline].candidate.name
         raise SmgjaxError(f"The baseline {name} diverged at every setting. Lower --rate.")
     order = by_merit(entries)
-    popular = reads_popularity(field.formulas[order[0]])
-    rivals = [p for p in field.hand_made if popular or not reads_popularity(field.formulas[p])]
+    rivals = field.hand_made if field.formulas[order[0]].reads(op.POPULARITY) else field.plain
     return Roles(
         winner=order[0],
         baseline=field.baseline,

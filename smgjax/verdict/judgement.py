@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from smgjax.metrics.scaling import DOT, split_scale
-from smgjax.searching.screening import tree_of
 from smgjax.verdict import sentences
 from smgjax.verdict.contenders import Roles
 from smgjax.verdict.finals import Entry
@@ -37,8 +35,7 @@ def judge(
     itself = Comparison("no_difference", baseline.name, baseline.name, 0.0, (0.0, 0.0), 0.0)
     main = versus(roles.challenger, roles.baseline) or itself
     baseline_won = roles.winner == roles.baseline
-    called = "the dot product" if split_scale(tree_of(baseline))[1] == DOT else baseline.name
-    lines = [sentences.main_line(main, called, measure, baseline_won)]
+    lines = [sentences.main_line(main, sentences.called(baseline.name), measure, baseline_won)]
     if baseline_won:
         main = dataclasses.replace(itself, detectable=main.detectable)
     hand_made = versus(roles.winner, roles.hand_made)

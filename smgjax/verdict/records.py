@@ -49,6 +49,7 @@ class Evaluation:
         trainings: How many settings were tried for it.
         comparison: Against a verdict's baseline.
         note: Why it was skipped.
+        run_file: Its TREC run for the test queries, from the first seed, inside the run folder.
     """
 
     metric: str
@@ -62,6 +63,7 @@ class Evaluation:
     trainings: int = 1
     comparison: Comparison | None = None
     note: str | None = None
+    run_file: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,11 +85,13 @@ class Breakdown:
         by_activity: NDCG of users, grouped by how many items they have.
         by_popularity: The share of test pairs in the top K, grouped by the item's users.
         coverage: The share of the catalogue that is in someone's top K.
+        by_rarity: NDCG of queries with and without a rare term. Queries have no `by_activity`.
     """
 
     by_activity: tuple[Slice, ...]
     by_popularity: tuple[Slice, ...]
     coverage: Slice
+    by_rarity: tuple[Slice, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,15 @@
 """A verdict in words."""
 
+import re
+
 from smgjax.verdict.records import Comparison
+
+_CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
+
+
+def called(metric: str) -> str:
+    """A baseline in words, whatever its scale, or else its formula."""
+    return _CALLED.get(re.sub(r"^\d[\d.e+-]* \* ", "", metric), metric)
 
 
 def main_line(verdict: Comparison, baseline: str, measure: str, baseline_won: bool) -> str:
@@ -43,6 +52,14 @@ def previous_line(previous: str, comparison: Comparison | None, measure: str) ->
     fate = "no longer holds" if comparison.outcome == "better" else "still holds"
     return (
         f"The earlier winner, {previous}, {fate}: the new one gains {_gain(comparison, measure)}."
+    )
+
+
+def folds_line(pooled: Comparison, folds: int, queries: int, measure: str) -> str:
+    return (
+        f"Cross-validated: each of {queries:,} queries was tested once, by one of {folds} searches "
+        f"that never saw it. Their winners gain {_gain(pooled, measure)}. The formula and the "
+        "table are those of the first."
     )
 
 

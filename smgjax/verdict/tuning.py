@@ -2,7 +2,7 @@
 
 Each round trains the untried neighbours of the best points so far, so there is no edge of a grid
 to stop at. Every loss gets a round and the best two another; then the best loss climbs alone, and
-at the top it looks once more, at half steps.
+at the top it looks once more, at half steps. On queries, each number in the formula is an axis too.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from smgjax.metrics.equivalence import Probe
 from smgjax.metrics.scaling import split_scale, spread, with_spread
 from smgjax.metrics.tree import Tree
-from smgjax.training.freedom import STEPS, Freedom, moved
+from smgjax.training.freedom import NUMBER_STEP, STEPS, Freedom, moved, with_a_number_moved
 from smgjax.training.jobs import Candidate, Fit, Outcome, fit_all
 from smgjax.training.setup import Setup
 from smgjax.verdict.finals import Entry
@@ -52,7 +52,7 @@ def starting_points(
         for hint in hints
         if isinstance(hint.metric, Tree)
     ]
-    return _untried([*usual, *hinted], {})
+    return _untried([setup.settled(each) for each in (*usual, *hinted)], {})
 
 
 def tune(
@@ -76,7 +76,7 @@ def tune(
         outcomes = fit_all(fit, [setup.full_job(point, seed) for _, point in points])
         for (mine, point), outcome in zip(points, outcomes, strict=True):
             mine[point] = outcome
-        waiting = [next_points(mine, freedom, number) for mine in tried]
+        waiting = [next_points(mine, freedom, number, setup.settled) for mine in tried]
         if not any(waiting) or not go_on(number, sum(map(len, waiting))):
             break
     best = [_ranked(mine)[0] for mine in tried]
@@ -86,7 +86,9 @@ def tune(
     ]
 
 
-def next_points(tried: Tried, freedom: Freedom, number: int) -> list[Candidate]:
+def next_points(
+    tried: Tried, freedom: Freedom, number: int, settled: Callable[[Candidate], Candidate]
+) -> list[Candidate]:
     """What round `number`, counted from 1, trains."""
     best_of_loss: dict[str, Candidate] = {}
     for point in _ranked(tried):
@@ -96,7 +98,10 @@ def next_points(tried: Tried, freedom: Freedom, number: int) -> list[Candidate]:
 
     def around(count: int, steps: float, with_rate: bool) -> list[Candidate]:
         moves = itertools.product(centres[:count], axes, (-steps, steps))
-        return _untried([moved(*move) for move in moves if with_rate or move[1] != "rate"], tried)
+        points = [moved(*move) for move in moves if with_rate or move[1] != "rate"]
+        for centre, step in itertools.product(centres[: count * freedom.numbers], (-steps, steps)):
+            points += with_a_number_moved(centre, step)
+        return _untried(list(map(settled, points)), tried)
 
     early = (
         around(_LOSSES_IN_ROUND[number - 1], 1, False) if number <= len(_LOSSES_IN_ROUND) else []
@@ -126,7 +131,12 @@ def _near(a: Candidate, b: Candidate) -> bool:
             return getattr(point, axis)
         return split_scale(point.metric)[0] if isinstance(point.metric, Tree) else 1.0
 
+    def numbers(point: Candidate) -> list[float]:
+        nodes = split_scale(point.metric)[1].walk() if isinstance(point.metric, Tree) else ()
+        return [node.constant or 0.0 for _, node in nodes]
+
+    pairs = [(value(a, axis), value(b, axis), step) for axis, step in STEPS.items()]
+    pairs += [(x, y, NUMBER_STEP) for x, y in zip(numbers(a), numbers(b), strict=True)]
     return a.loss == b.loss and all(
-        math.isclose(value(a, axis), value(b, axis), rel_tol=1 - step**-0.25)
-        for axis, step in STEPS.items()
+        math.isclose(x, y, rel_tol=1 - step**-0.25) for x, y, step in pairs
     )

@@ -151,7 +151,7 @@ def check_nth_missing(choices, users=40, items=70):
     degree = np.diff(train.indptr)
     ranks = rng.integers(items - degree, size=(choices, users))
     ranks[:1, ::3], ranks[:1, 1::3] = 0, (items - degree - 1)[1::3]
-    arguments = Sampler().pool(train).gaps, *jax.device_put((train.indptr[:-1], degree, ranks))
+    arguments = Sampler().urn(train).gaps, *jax.device_put((train.indptr[:-1], degree, ranks))
     expected = np.stack([np.flatnonzero(~has[user])[ranks[:, user]] for user in range(users)], 1)
     np.testing.assert_array_equal(calls.nth_missing(*arguments), expected)
 

@@ -23,7 +23,7 @@ def awkward_matrix():
 def draw(by, matrix, seed=0):
     sampler, train = Sampler(by), sparse(matrix)
     function = jax.jit(Sampler.draw, static_argnums=(0, 4, 5))
-    arguments = jax.random.key(seed), sampler.pool(train), to_interactions(train, "csr")
+    arguments = jax.random.key(seed), sampler.urn(train), to_interactions(train, "csr")
     return jax.device_get(function(sampler, *arguments, 40_000, 3))
 
 
@@ -73,4 +73,4 @@ def test_the_key_decides_the_batch():
 
 def test_data_with_nothing_to_learn_is_refused():
     with pytest.raises(SmgjaxError, match="every item or none"):
-        Sampler().pool(sparse([[1, 1], [0, 0]]))
+        Sampler().urn(sparse([[1, 1], [0, 0]]))

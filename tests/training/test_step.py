@@ -65,7 +65,7 @@ def test_a_step_is_adam_on_the_objective(encoder, metric, loss, products):
     formula = base, FormulaScorer(LANGUAGE, native=products == "native")
     model = BASELINES[metric](base) if isinstance(metric, str) else formula
     trainer = Trainer(*model, LOSSES[loss], Sampler(), oracle.DIMENSIONS, SIZE)
-    data = Data(to_interactions(train, products), Sampler().pool(train))
+    data = Data(to_interactions(train, products), Sampler().urn(train))
     assert (STEP + 1) % trainer.epoch_steps(data), "TransCF would clip its rows."
     spec = Spec(trainer.scorer.encode(metric), np.float32(RATE), np.float32(L2), np.uint32(0))
     choices = 1 + trainer.loss.negatives, SIZE

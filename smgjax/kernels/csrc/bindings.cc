@@ -129,7 +129,8 @@ void draw(const Call& call) {
 
 void rank(const Call& call) {
   const int64_t users = call.extent(4, 0), count = std::clamp<int64_t>(*call.ints(9), 0, users);
-  const Catalogue catalogue{call.floats(5), call.floats(6), call.extent(5, 0), call.extent(6, 1)};
+  const Catalogue catalogue{call.floats(5), call.floats(6), call.extent(5, 0), call.extent(6, 1),
+                            call.size(10) ? call.floats(10) : nullptr};
   const Top top{call.out<int32_t>(0), call.out(1), call.out<bool>(2), call.result(0).dimensions()[1]};
   top_k(call.crew, formula_of(call), call.floats(4), count, catalogue, {call.ints(7), call.ints(8)}, top);
   std::fill(top.items + count * top.k, top.items + users * top.k, -1);

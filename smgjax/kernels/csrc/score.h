@@ -53,7 +53,8 @@ class Evaluator {
       } else {
         for (int64_t lane = 0; lane < kLanes; ++lane) {
           int64_t item = pairs_.items.number(pair + std::min(lane, left - 1));
-          (*out)[lane] = pairs_.features[item * pairs_.feature_count + gate.a];
+          const bool given = gate.a < pairs_.feature_count;
+          (*out)[lane] = given ? pairs_.features[item * pairs_.feature_count + gate.a] : 0;
         }
       }
     }

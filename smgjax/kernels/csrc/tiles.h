@@ -17,6 +17,12 @@ namespace smgjax {
 constexpr int kTileUsers = 4, kTileColumns = 8, kStripItems = kTileColumns * kLanes;
 constexpr int kTile = kTileUsers * kTileColumns;
 
+// A value for each pair, from a tile's first user and item on. Without `values`, all are zero.
+struct PairLeaf {
+  const float* values;
+  int64_t stride, users, items;
+};
+
 class Tiles {
  public:
   Tiles(const Formula& formula, const float* users, int64_t count)
@@ -64,10 +70,11 @@ class Tiles {
   }
 
   // kTileUsers × kTileColumns Vecs of scores, for the users from `first` on.
-  const Vec* scores(int64_t first) {
+  const Vec* scores(int64_t first, const PairLeaf& leaf) {
     for (int32_t i : pair_scalars_) {
       const Gate& gate = formula_.gates[i];
-      if (!formula_.gates[gate.a].is_vector) combine(gate, first, values_[i]);
+      if (!gate.arity) read(leaf, values_[i]);
+      else if (!formula_.gates[gate.a].is_vector) combine(gate, first, values_[i]);
       else if (!is_product(gate)) reduce(i, first);
       else if (gate.op == Op::DOT) multiply<false>(gate, first, values_[i]);
       else multiply<true>(gate, first, values_[i]);
@@ -116,6 +123,7 @@ class Tiles {
   // Lists a scalar of the pair, with the vectors of the pair that it reads.
   void plan(int32_t index) {
     pair_scalars_.push_back(index);
+    if (!formula_.gates[index].arity) return;
     std::vector<char> needed(index + 1);
     needed[index] = true;
     for (int32_t i = index; i >= 0; --i) {
@@ -137,6 +145,14 @@ class Tiles {
       assign(spread_[i] + user * size, size, [=](int64_t k) { return splat(from[k * kLanes + user]); });
     }
     return {spread_[i], size, 0};
+  }
+
+  static void read(const PairLeaf& leaf, Vec* out) {
+    for (int place = 0; place < kTile; ++place) {
+      const int64_t user = place / kTileColumns, item = place % kTileColumns * kLanes;
+      const bool inside = leaf.values && user < leaf.users && item < leaf.items;
+      out[place] = inside ? load(leaf.values + user * leaf.stride + item, leaf.items - item) : Vec{};
+    }
   }
 
   void combine(const Gate& gate, int64_t first, Vec* out) {

@@ -9,6 +9,7 @@ struct Catalogue {
   const float* vectors;
   const float* features;
   int64_t count, feature_count;
+  const float* lexical;  // users × count, or null
 };
 
 // User i has seen items[spans[2i]] up to items[spans[2i + 1]], in ascending order.
@@ -137,7 +138,10 @@ inline void top_k(const Crew& crew, const Formula& formula, const float* users, 
                       catalogue.features + item * catalogue.feature_count, catalogue.feature_count,
                       catalogue.count - item);
       for (int64_t first = 0; first < size; first += kTileUsers) {
-        const Vec* scores = tiles.scores(first);
+        const float* all = catalogue.lexical;
+        const PairLeaf leaf{all ? all + (base + first) * catalogue.count + item : nullptr,
+                            catalogue.count, size - first, catalogue.count - item};
+        const Vec* scores = tiles.scores(first, leaf);
         for (int64_t i = 0; i < std::min<int64_t>(kTileUsers, size - first); ++i) {
           leaders[first + i].offer(scores + i * kTileColumns, item, catalogue.count);
         }

@@ -79,10 +79,10 @@ def project(a: Array, b: Array) -> Array:
     return divide(dot(a, b), dot(b, b)) * b
 
 
-def column(popularity: Array) -> Array:
-    if popularity is None:
-        raise TypeError("This formula needs each item's popularity.")
-    return number(popularity)[..., None]
+def column(values: Array, name: str = "popularity") -> Array:
+    if values is None:
+        raise TypeError(f"This formula needs each item's {name}.")
+    return number(values)[..., None]
 
 
 def for_each_pair(value: Array, u: Array, v: Array) -> Array:

@@ -10,11 +10,17 @@ import importlib.util
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 FORMAT = 1
+
+
+class _Query(NamedTuple):
+    vector: np.ndarray
+    seen: np.ndarray
+    lexical: np.ndarray | None = None
 
 
 class Recommender:
@@ -35,6 +41,9 @@ class Recommender:
         self.popularity = self._arrays["popularity"]
         self.scoring = _module(folder / self.about["module"])
         self.similarity: Any = self.scoring.Similarity() if self.about["to"] == "torch" else None
+        self.inputs: Any = None
+        if "inputs" in self._arrays:
+            self.inputs = _module(folder / "inputs.py").Inputs.from_arrays(self._arrays)
         self.index: Any = None
         if self.about["to"] == "faiss":
             import faiss
@@ -43,38 +52,68 @@ class Recommender:
 
     def recommend(self, user: str, k: int = 10, depth: int | None = None) -> dict[str, Any]:
         """The user's best unseen items. A user who has no vector gets popular ones."""
-        if k < 1:
-            raise ValueError(f"k must be at least 1, not {k}.")
+        _check(k)
         row = self.rows.get(str(user))
         if row is not None and self._arrays["trained"][row]:
             status, source, items = "known", "model", self.top(row, k, depth)
         else:
             status, source = "unknown" if row is None else "filtered_out", "popular"
-            items = self._unseen(row, self._arrays["popular"])[:k]
-        ids = [self.item_ids[each] for each in items]
-        return {"user": str(user), "status": status, "source": source, "items": ids}
+            items = _without(self._arrays["popular"], self._seen(row))[:k]
+        return {"user": str(user), "status": status, "source": source, "items": self._ids(items)}
+
+    def search(self, text: str | None = None, vector: Any = None, k: int = 10) -> list[str]:
+        """A new query's best documents. With both, the text is for `lexical` alone."""
+        _check(k)
+        if self.inputs is None or (text is None and vector is None):
+            raise ValueError("A model of queries and documents takes a text, a vector, or both.")
+        vector = self.inputs.of_texts([text])[0] if vector is None else np.float32(vector)
+        asked = self.inputs.words and self.inputs.words.counts([text or ""])
+        return self._ids(self._top(_Query(vector, self._seen(None), self._lexical(asked)), k))
+
+    def recommend_for(self, history: Any, features: Any = None, k: int = 10) -> list[str]:
+        """A new user's best items, given their items and any features by name."""
+        _check(k)
+        if self.inputs is None:
+            raise ValueError("This model has a vector for each known user, and reads no history.")
+        seen = np.flatnonzero(np.isin(self.item_ids, [str(each) for each in history]))
+        vector = self.inputs.of_history(seen.tolist(), features or {})[0]
+        return self._ids(self._top(_Query(vector, seen[:0] if self.about["repeats"] else seen), k))
 
     def top(self, row: int, k: int, depth: int | None = None) -> np.ndarray:
         """The rows of the best unseen items, for the user in that row."""
-        if self.index is None:
-            return self._best(row, self._unseen(row, np.arange(len(self.items))), k)
-        if self.about["serving"] == "index":
-            return self._retrieve(row, k)
-        return self._best(row, self._retrieve(row, max(k, depth or self.about["depth"])), k)
+        asked = self.inputs.asked[[row]] if self.inputs and self.inputs.words else None
+        return self._top(_Query(self.users[row], self._seen(row), self._lexical(asked)), k, depth)
 
-    def _retrieve(self, row: int, count: int) -> np.ndarray:
-        query = self.scoring.query(self.users[[row]])
-        _, (found,) = self.index.search(query, int(count + len(self._seen(row))))
-        return self._unseen(row, found[found >= 0])[:count]  # FAISS pads a short result with -1.
+    def _top(self, query: _Query, k: int, depth: int | None = None) -> np.ndarray:
+        if self.index is not None and self.about["serving"] == "index":
+            return self._retrieve(query, k)
+        if self.index is not None:
+            count = max(k, depth or self.about["depth"])
+            items = self._retrieve(query, count)
+        elif self.inputs and (count := self.inputs.pool):
+            lengths = np.sqrt(np.einsum("ij,ij->i", self.items, self.items)).clip(1e-12)
+            items = _highest(self.items @ query.vector / lengths, count)
+        else:
+            return self._best(query, _without(np.arange(len(self.items)), query.seen), k)
+        if query.lexical is not None:
+            matches = _highest(query.lexical, count)
+            items = np.union1d(items, matches[query.lexical[matches] > 0])
+        return self._best(query, items, k)
 
-    def _best(self, row: int, items: np.ndarray, k: int) -> np.ndarray:
+    def _retrieve(self, query: _Query, count: int) -> np.ndarray:
+        transformed = self.scoring.query(query.vector[None])
+        _, (found,) = self.index.search(transformed, int(count + len(query.seen)))
+        return _without(found[found >= 0], query.seen)[:count]  # FAISS pads a short result with -1.
+
+    def _best(self, query: _Query, items: np.ndarray, k: int) -> np.ndarray:
         blocks = np.array_split(items, len(items) // 65536 + 1)
-        scores = np.concatenate([self._scores(row, block) for block in blocks])
+        scores = np.concatenate([self._scores(query, block) for block in blocks])
         order = np.argsort(-scores, kind="stable")
         return items[order[np.isfinite(scores[order])][:k]]
 
-    def _scores(self, row: int, items: np.ndarray) -> np.ndarray:
-        arguments = self.users[row], self.items[items], self.popularity[items]
+    def _scores(self, query: _Query, items: np.ndarray) -> np.ndarray:
+        arguments = [query.vector, self.items[items], self.popularity[items]]
+        arguments += [] if query.lexical is None else [query.lexical[items]]
         if self.similarity is None:
             return self.scoring.score(*arguments)
         import torch
@@ -82,12 +121,28 @@ class Recommender:
         with torch.no_grad():
             return self.similarity(*map(torch.from_numpy, arguments)).numpy()
 
-    def _seen(self, row: int) -> np.ndarray:
-        starts = self._arrays["seen_starts"]
-        return self._arrays["seen_items"][starts[row] : starts[row + 1]]
+    def _lexical(self, asked: Any) -> np.ndarray | None:
+        return None if asked is None else (asked @ self.inputs.postings).toarray()[0]
 
-    def _unseen(self, row: int | None, items: np.ndarray) -> np.ndarray:
-        return items if row is None else items[~np.isin(items, self._seen(row))]
+    def _seen(self, row: int | None) -> np.ndarray:
+        starts, items = self._arrays["seen_starts"], self._arrays["seen_items"]
+        return items[:0] if row is None else items[starts[row] : starts[row + 1]]
+
+    def _ids(self, items: np.ndarray) -> list[str]:
+        return [self.item_ids[each] for each in items]
+
+
+def _check(k: int) -> None:
+    if k < 1:
+        raise ValueError(f"k must be at least 1, not {k}.")
+
+
+def _without(items: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    return items[~np.isin(items, seen)]
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
 
 
 def checksum(path: Path) -> str:

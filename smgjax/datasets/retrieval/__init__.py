@@ -1,0 +1,1 @@
+"""Queries, documents and judgements: their files, their vectors, BM25 and pools."""

@@ -1,0 +1,71 @@
+"""Texts to vectors by a sentence-transformers model. Each text is encoded once, and then cached."""
+
+import contextlib
+import hashlib
+import importlib.util
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from smgjax.cache import cache_folder
+from smgjax.datasets.retrieval.pools import Floats
+from smgjax.errors import SmgjaxError
+from smgjax.inputs import embed
+
+_TEXTS_AT_ONCE = 256
+
+
+@contextlib.contextmanager
+def using(model: str) -> Iterator[None]:
+    """Turns a missing package or model into a message."""
+    if importlib.util.find_spec("sentence_transformers") is None:
+        raise SmgjaxError("--text_model needs sentence-transformers: pip install 'smgjax[text]'.")
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise SmgjaxError(f"--text_model={model} cannot be loaded: {cause}") from None
+
+
+def encode(model: str, texts: Sequence[str], *, queries: bool) -> Floats:
+    """An interrupted call keeps what it has encoded."""
+    place, identity = cache_folder("vectors"), _identity(model)
+    keys = [hashlib.sha256(json.dumps([identity, queries, t]).encode()).digest() for t in texts]
+    try:
+        place.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(place / "vectors.sqlite", timeout=60)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+
+            def find(key: bytes) -> tuple[bytes] | None:
+                return db.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone()
+
+            new = {key: text for key, text in zip(keys, texts, strict=True) if not find(key)}
+            waiting = sorted(new, key=lambda key: len(new[key]))  # Like lengths pad the least.
+            firsts = range(0, len(waiting), _TEXTS_AT_ONCE)
+            for first in tqdm(firsts, "Encoding", disable=None, leave=False):
+                block = waiting[first : first + _TEXTS_AT_ONCE]
+                with using(model):
+                    vectors = embed(model, [new[key] for key in block], queries=queries)
+                with db:
+                    rows = zip(block, map(np.ndarray.tobytes, vectors), strict=True)
+                    db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
+            return np.stack([np.frombuffer(row[0], np.float32) for row in map(find, keys) if row])
+    except (OSError, sqlite3.Error) as error:
+        raise SmgjaxError(
+            f"Cannot keep vectors in {place}: {error}. $SMGJAX_CACHE names another folder."
+        ) from None
+
+
+def _identity(model: str) -> list[str]:
+    """A model in a folder is known by its files, so that retraining it there is noticed."""
+    if not Path(model).is_dir():
+        return [model]
+    digests = []
+    for path in sorted(each for each in Path(model).rglob("*") if each.is_file()):
+        with path.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return digests

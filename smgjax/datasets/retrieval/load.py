@@ -1,0 +1,237 @@
+"""From judgements, with the texts or the vectors of what they judge, to a data set."""
+
+import contextlib
+import dataclasses
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.files import Entry, read_entry, reading, split_files
+from smgjax.datasets.log import TEST, Log, join
+from smgjax.datasets.retrieval import collection, embedding, lines, pools, splitting
+from smgjax.datasets.retrieval.lines import listed
+from smgjax.datasets.retrieval.texts import Texts
+from smgjax.datasets.retrieval.vectors import Vectors, read_vectors
+from smgjax.errors import SmgjaxError
+
+_TREC_LINE = re.compile(rb"\s*(\S+[ \t]+Q?0[ \t]+\S+[ \t]+-?\d\s*)?")
+_BEIR_HEADER = re.compile(rb"\W*query.id\W+corpus.id\W+score\s*", re.IGNORECASE)
+
+TextSources = dict[str, Entry | Mapping[Any, Any]]
+
+
+def holds_judgements(path: Path) -> bool:
+    """Whether it is a BEIR folder or its archive, or a file of judgements by its name or shape."""
+    with reading(path), _opened(path) as entry:
+        if entry.is_dir():
+            return _beir_root(entry) is not None
+        with entry.open("rb") as stream:
+            head = stream.read(2**16).splitlines()[:1000]
+    whole = head[:-1] or head
+    is_trec = any(whole) and all(map(_TREC_LINE.fullmatch, whole))
+    return "qrel" in path.name.lower() or is_trec or any(map(_BEIR_HEADER.fullmatch, head[:1]))
+
+
+def from_path(name: str, path: Path, config: DataConfig) -> Dataset:
+    with reading(path), _opened(path) as entry:
+        files: dict[int, Entry] = {TEST: entry}
+        texts: TextSources = {}
+        if entry.is_dir():
+            root = _beir_root(entry)
+            if not (files := split_files(entry if root is None else root / "qrels")):
+                raise SmgjaxError(f"{path} has no judgements in files named train, dev or test.")
+            texts = {} if root is None else _beir_texts(root)
+        logs = [read_entry(each, as_judgements(config)) for each in files.values()]
+        return from_log(name, join(list(map(_graded, logs)), list(files)), config, texts)
+
+
+def as_judgements(config: DataConfig) -> DataConfig:
+    return dataclasses.replace(config, layout="qrels")
+
+
+def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> Dataset:
+    """The log's ratings are the grades. `sources` are the texts, where no flag names others."""
+    if config.k_core > 1 or config.split in ("last", "time") or config.user_features is not None:
+        raise SmgjaxError("--k_core, --user_features and splits in time are for logs, not queries.")
+    rows, log = len(log) + sum(log.dropped.values()), _graded(log)
+    assert log.ratings is not None
+    log = log.keep((log.ratings > 0) & (log.ratings >= (config.min_rating or 0)), "not relevant")
+    queries, documents = (_texts(side, sources, config) for side in ("queries", "documents"))
+    of_queries, of_documents = _given_vectors(config)
+    ids = _document_ids(documents, of_documents, queries)
+    places = {each: place for place, each in enumerate(ids)}
+    log = _in_collection(name, log, places, config)
+    asked, texts = log.user_ids.tolist(), None
+    if queries is not None and documents is not None:
+        if missing := [each for each in asked if each not in queries]:
+            raise SmgjaxError(f"These judged queries have no text: {listed(missing)}.")
+        sides = [queries[each] for each in asked], [documents[each] for each in ids]
+        texts = Texts(*sides, config.text_language)
+    vectors = None
+    if of_queries is not None and of_documents is not None:
+        vectors = of_queries.of(asked, "query_vectors"), of_documents.rows
+    elif (model := config.text_model) is not None:
+        if texts is None:
+            raise SmgjaxError("--text_model needs the texts, from --queries and --documents.")
+        encoded = embedding.encode(model, texts.queries, queries=True)
+        vectors = encoded, embedding.encode(model, texts.documents, queries=False)
+    pool, given = _pool(asked, places, config)
+    parts = _grades(log, places)
+    (first, *others), how, grades = splitting.by_query(parts, config)
+    merged = len(log) - sum(each.nnz for each in parts.values())
+    content = collection.Collection(texts, vectors, pool, given, config.text_model)
+    return Dataset(
+        *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
+        repeats=True,
+        notices=(*log.notices, *_notices(content)),
+        read_as=log.read_as,
+        rows=rows,
+        dropped={**log.dropped, **({"repeated pair": merged} if merged else {})},
+        split=how,
+        collection=content,
+        grades=grades,
+        other_folds=tuple(others),
+    )
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Entry]:
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        yield path
+    else:
+        with zipfile.ZipFile(path) as archive:
+            yield zipfile.Path(archive)
+
+
+def _beir_root(folder: Entry) -> Entry | None:
+    inside = [each for each in folder.iterdir() if not each.name.startswith((".", "_"))]
+    folders = [folder, *inside] if len(inside) == 1 else [folder]
+    return next((f for f in folders if f.is_dir() and "qrels" in _children(f)), None)
+
+
+def _children(folder: Entry) -> dict[str, Entry]:
+    return {each.name: each for each in folder.iterdir()}
+
+
+def _beir_texts(root: Entry) -> TextSources:
+    stems = {"queries": "queries", "corpus": "documents"}
+    found = (
+        (re.fullmatch(r"(queries|corpus)\.(jsonl|tsv|csv)(\.gz)?", name.lower()), entry)
+        for name, entry in sorted(_children(root).items())
+    )
+    return {stems[match[1]]: entry for match, entry in found if match}
+
+
+def _graded(log: Log) -> Log:
+    return log if log.ratings is not None else dataclasses.replace(log, ratings=np.ones(len(log)))
+
+
+def _texts(side: str, sources: TextSources, config: DataConfig) -> dict[str, str] | None:
+    source = given = getattr(config, side)
+    if not isinstance(given, Mapping):
+        source = sources.get(side) if given is None else lines.to_entry(given, side)
+    return None if source is None else lines.read_texts(source, config.encoding)
+
+
+def _given_vectors(config: DataConfig) -> tuple[Vectors, Vectors] | tuple[None, None]:
+    if config.query_vectors is None and config.document_vectors is None:
+        return None, None
+    if config.query_vectors is None or config.document_vectors is None:
+        raise SmgjaxError("--query_vectors and --document_vectors go together.")
+    queries = read_vectors("query", config.query_vectors, config.query_ids, config.encoding)
+    documents = read_vectors(
+        "document", config.document_vectors, config.document_ids, config.encoding
+    )
+    if queries.rows.shape[1] != documents.rows.shape[1]:
+        raise SmgjaxError(
+            f"The widths differ: --query_vectors has {queries.rows.shape[1]} dimensions, and "
+            f"--document_vectors has {documents.rows.shape[1]}."
+        )
+    return queries, documents
+
+
+def _document_ids(
+    texts: dict[str, str] | None, vectors: Vectors | None, queries: dict[str, str] | None
+) -> list[str]:
+    """In the order of the vectors, which may be too large to copy."""
+    if (texts is None) != (queries is None):
+        raise SmgjaxError("There are texts of one side only. Give both --queries and --documents.")
+    if vectors is None:
+        if texts is None:
+            raise SmgjaxError(
+                "Judgements need the queries and documents too: as texts (--queries, --documents), "
+                "as vectors (--query_vectors, --document_vectors), or as both. --layout=pairs "
+                "reads the file as a log instead."
+            )
+        return list(texts)
+    if texts is not None and (missing := sorted(texts.keys() - set(vectors.ids))):
+        raise SmgjaxError(
+            f"--document_vectors has no vector for {listed(missing)}. Its ids are "
+            f"{listed(vectors.ids)}."
+        )
+    if texts is not None and (extra := [each for each in vectors.ids if each not in texts]):
+        raise SmgjaxError(f"--document_vectors has ids that have no text: {listed(extra)}.")
+    return vectors.ids
+
+
+def _in_collection(name: str, log: Log, places: dict[str, int], config: DataConfig) -> Log:
+    known = np.array([each in places for each in log.item_ids.tolist()], bool)
+    if not known.all() and not config.skip_bad_rows:
+        raise SmgjaxError(
+            f"These judged documents are not in the collection: {listed(log.item_ids[~known])}. "
+            f"Its ids are {listed(places)}. --skip_bad_rows skips and counts their rows."
+        )
+    if not len(log := log.keep(known[log.items], "document not in the collection")):
+        raise SmgjaxError(f"{name} judges no document of the collection to be relevant.")
+    return log
+
+
+def _grades(log: Log, places: dict[str, int]) -> dict[int, csr_array]:
+    """Each file's grades. A pair that is judged twice keeps its higher grade."""
+    assert log.ratings is not None
+    log = log.take(np.argsort(-log.ratings, kind="stable"))
+    columns = np.array([places[each] for each in log.item_ids.tolist()], np.int32)[log.items]
+    parts = np.full(len(log), TEST) if log.parts is None else log.parts
+    grades, codes, found = np.asarray(log.ratings, np.float32), log.pair_codes(), {}
+    for part in np.unique(parts).tolist():
+        rows = np.flatnonzero(parts == part)
+        rows = rows[np.unique(codes[rows], return_index=True)[1]]
+        entries = grades[rows], (log.users[rows], columns[rows])
+        found[part] = csr_array(entries, shape=(len(log.user_ids), len(places))).sorted_indices()
+    return found
+
+
+def _pool(
+    queries: list[str], places: dict[str, int], config: DataConfig
+) -> tuple[int, pools.Shortlist | None]:
+    large = len(queries) * len(places) > collection.MOST_PAIRS_RANKED
+    if config.pool_run is None:
+        large = large or len(places) > collection.MOST_DOCUMENTS_RANKED
+        return collection.USUAL_POOL * large if config.pool is None else config.pool, None
+    run = lines.read_run(lines.to_entry(config.pool_run, "pool_run"), config.encoding)
+    if missing := [each for each in queries if each not in run]:
+        raise SmgjaxError(f"--pool_run has no line for these judged queries: {listed(missing)}.")
+    tops = [run[each][: config.pool or None] for each in queries]
+    if unknown := sorted({name for top in tops for name in top} - places.keys()):
+        raise SmgjaxError(f"--pool_run has documents outside the collection: {listed(unknown)}.")
+    given = pools.to_shortlist([np.array([places[name] for name in top]) for top in tops])
+    return given.shape[1], given
+
+
+def _notices(content: collection.Collection) -> list[str]:
+    notices = []
+    if content.texts is None:
+        notices.append("There is no text, so BM25, `lexical` and the linear mix are left out.")
+    if content.given is not None:
+        notices.append(f"Formulas rerank --pool_run, of up to {content.pool:,} documents a query.")
+    elif content.pool:
+        sources = ["cosine"] * (content.vectors is not None) + ["BM25"] * bool(content.texts)
+        notices.append(f"Formulas rerank the top {content.pool:,} by {' and by '.join(sources)}.")
+    return notices

@@ -1,0 +1,214 @@
+"""From a text, a history or a user's features to what a trained model reads.
+
+Exports carry a copy of this file, so it imports nothing of smgjax's, and no JAX.
+"""
+
+import collections
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+
+def tokens(texts: Sequence[str], kind: str, language: str) -> Iterator[list[str]]:
+    """`words` are stemmed, without stop words. `trigraphs` of cat are #ca, cat and at#."""
+    if kind == "trigraphs":
+        marked = ([f"#{word}#" for word in re.findall(r"\w+", each.casefold())] for each in texts)
+        return ([w[i : i + 3] for w in words for i in range(len(w) - 2)] for words in marked)
+    import bm25s
+    import Stemmer
+
+    stemmer = None if language == "none" else Stemmer.Stemmer(language)
+    rules = {"stopwords": stemmer and language, "stemmer": stemmer}
+    return iter(bm25s.tokenize(list(texts), return_ids=False, show_progress=False, **rules))
+
+
+def to_matrix(rows: Iterable[Mapping[int, float]], width: int) -> sparse.csr_array:
+    columns, values, starts = [np.zeros(0, np.int32)], [np.zeros(0, np.float32)], [0]
+    for row in rows:
+        columns.append(np.fromiter(row, np.int32))
+        values.append(np.fromiter(row.values(), np.float32))
+        starts.append(starts[-1] + len(row))
+    arrays = np.concatenate(values), np.concatenate(columns), starts
+    return sparse.csr_array(arrays, shape=(len(starts) - 1, width)).sorted_indices()
+
+
+def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    lengths = np.sqrt(matrix.power(2).sum(axis=1))
+    scaled = matrix.astype(np.float32)
+    scaled.data /= np.repeat(lengths, np.diff(matrix.indptr))
+    return scaled
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Terms, and the inverse document frequency of each."""
+
+    kind: str
+    language: str
+    terms: Sequence[str]
+    rarity: Sequence[float]
+
+    @functools.cached_property
+    def places(self) -> dict[str, int]:
+        return {term: place for place, term in enumerate(self.terms)}
+
+    def counts(self, texts: Sequence[str]) -> sparse.csr_array:
+        known, lists = self.places, tokens(texts, self.kind, self.language)
+        rows = (collections.Counter(known[t] for t in each if t in known) for each in lists)
+        return to_matrix(rows, len(self.terms))
+
+    def bags(self, texts: Sequence[str]) -> sparse.csr_array:
+        """Rows of (1 + log count) × rarity, of length 1."""
+        counts = self.counts(texts)
+        counts.data = (1 + np.log(counts.data)) * np.asarray(self.rarity)[counts.indices]
+        return unit_rows(counts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Schema:
+    """Features as columns: one for each number, standardised, and one for each category.
+
+    Attributes:
+        numbers: A feature's column, mean and deviation.
+        categories: A feature's column for each of its values. A cell may hold several, as `a|b`.
+    """
+
+    numbers: Mapping[str, Sequence[Any]]
+    categories: Mapping[str, Mapping[str, int]]
+
+    @property
+    def width(self) -> int:
+        return len(self.numbers) + sum(map(len, self.categories.values()))
+
+    def encode(self, features: Mapping[str, Any]) -> dict[int, float]:
+        """What is empty, and a category that was never seen, count as unknown."""
+        row = {}
+        for name, value in features.items():
+            if name not in self.numbers and name not in self.categories:
+                known = ", ".join([*self.numbers, *self.categories])
+                raise ValueError(f"The model has no feature {name!r}. It has: {known}.")
+            if not (text := "" if value is None else str(value).strip()):
+                continue
+            if name in self.numbers:
+                column, mean, deviation = self.numbers[name]
+                if not np.isfinite(number := to_number(text)):
+                    raise ValueError(f"The feature {name} takes a number, not {text!r}.")
+                row[column] = (number - mean) / deviation
+            else:
+                columns = (self.categories[name].get(each) for each in labels(text))
+                row |= {column: 1.0 for column in columns if column is not None}
+        return row
+
+
+def labels(cell: str) -> list[str]:
+    return [each.strip().casefold() for each in cell.split("|") if each.strip()]
+
+
+def to_number(cell: str) -> float:
+    """NaN if the text is not a number."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+class Tower(NamedTuple):
+    """A network from a sparse row x to the vector tanh(x · first) · kernel + bias."""
+
+    first: Any
+    kernel: Any
+    bias: Any
+
+
+@functools.lru_cache(maxsize=1)
+def _sentence_model(name: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(name)
+
+
+def embed(name: str, texts: Sequence[str], *, queries: bool) -> np.ndarray:
+    model = _sentence_model(name)
+    encode = model.encode_query if queries else model.encode_document
+    return np.asarray(encode(list(texts), show_progress_bar=False), np.float32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a model needs for a query or a user that it was not trained on. Each part is optional.
+
+    Attributes:
+        towers: The network for queries or users, and any for documents.
+        binary: Whether a tower's output is cut to ±1.
+        vocabulary: What the towers read, unless they read a history and any `schema` of features.
+        words: BM25's terms. `postings` is those terms × documents, and `asked` is the known
+            queries × those terms.
+        pool: If not 0, a formula reranks this many of the top by cosine, and as many by BM25.
+    """
+
+    towers: Sequence[Tower] = ()
+    binary: bool = False
+    vocabulary: Vocabulary | None = None
+    schema: Schema | None = None
+    text_model: str | None = None
+    words: Vocabulary | None = None
+    postings: Any = None
+    asked: Any = None
+    pool: int = 0
+
+    def of_texts(self, texts: Sequence[str], *, queries: bool = True) -> np.ndarray:
+        if self.vocabulary is not None:
+            return self._through(self.towers[not queries], self.vocabulary.bags(texts))
+        if self.text_model is None:
+            raise ValueError("This model was trained on vectors, and has no way to encode a text.")
+        return embed(self.text_model, texts, queries=queries)
+
+    def of_history(self, items: Sequence[int], features: Mapping[str, Any]) -> np.ndarray:
+        if not self.towers or self.vocabulary is not None:
+            raise ValueError("Only a dnn, autoencoder or vae on a log reads a new user's history.")
+        if features and self.schema is None:
+            raise ValueError("This model was trained without features.")
+        width, row = len(self.towers[0].first), dict.fromkeys(items, max(len(items), 1) ** -0.5)
+        if self.schema is not None:
+            first = width - self.schema.width
+            row |= {first + place: x for place, x in self.schema.encode(features).items()}
+        return self._through(self.towers[0], to_matrix([row], width))
+
+    def _through(self, tower: Tower, rows: sparse.csr_array) -> np.ndarray:
+        vectors = np.tanh(rows @ tower.first) @ tower.kernel + tower.bias
+        return (np.where(vectors > 0, 1, -1) if self.binary else vectors).astype(np.float32)
+
+    def to_arrays(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN}
+        for name in _DESCRIBED:
+            facts[name] = getattr(self, name) and dataclasses.asdict(getattr(self, name))
+        arrays = {
+            f"tower_{side}_{name}": array
+            for side, tower in enumerate(self.towers)
+            for name, array in tower._asdict().items()
+        }
+        for name in _SPARSE if self.words else ():
+            arrays |= {f"{name}_{part}": getattr(getattr(self, name), part) for part in _PARTS}
+        return arrays | {"inputs": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Inputs":
+        facts = json.loads(arrays["inputs"].tobytes())
+        facts |= {name: facts[name] and kind(**facts[name]) for name, kind in _DESCRIBED.items()}
+        for name in _SPARSE if facts["words"] else ():
+            *parts, shape = (arrays[f"{name}_{part}"] for part in _PARTS)
+            facts[name] = sparse.csr_array(tuple(parts), shape=tuple(shape))
+        sides = [side for side in (0, 1) if f"tower_{side}_first" in arrays]
+        towers = [Tower(*(arrays[f"tower_{s}_{name}"] for name in Tower._fields)) for s in sides]
+        return cls(towers, **facts)
+
+
+_PLAIN = ("binary", "text_model", "pool")
+_DESCRIBED: dict[str, Any] = {"vocabulary": Vocabulary, "schema": Schema, "words": Vocabulary}
+_SPARSE, _PARTS = ("postings", "asked"), ("data", "indices", "indptr", "shape")

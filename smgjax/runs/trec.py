@@ -1,0 +1,48 @@
+"""Rankings as TREC run files, from which trec_eval computes the figures that smgjax reports."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smgjax.datasets.dataset import Dataset
+from smgjax.ranking.full import Ranking
+from smgjax.runs import files
+
+DEPTH = 100
+
+Ranked = tuple[NDArray[np.integer], Ranking]
+"""Some queries, and their ranking."""
+
+
+def has_spaces(dataset: Dataset) -> bool:
+    """Whether an id would break a line of the format, which has no quoting."""
+    ids = (*dataset.user_ids.tolist(), *dataset.item_ids.tolist())
+    return any(len(each.split()) != 1 for each in ids)
+
+
+def write_run(run: Path, name: str, dataset: Dataset, parts: Sequence[Ranked]) -> str:
+    """Gives the file's place in the run folder."""
+    place = f"trec/{name}.run"
+    with files.writing(run / place):
+        (run / place).parent.mkdir(exist_ok=True)
+    with files.replacing(run / place) as stream:
+        for queries, ranking in parts:
+            for query, items, scores in zip(queries, *ranking[:2], strict=True):
+                own = items >= 0
+                found = zip(dataset.item_ids[items[own]], _falling(scores[own]), strict=True)
+                stream.writelines(
+                    f"{dataset.user_ids[query]} Q0 {item} {rank} {score:.9g} {name}\n".encode()
+                    for rank, (item, score) in enumerate(found, 1)
+                )
+    return place
+
+
+def _falling(scores: NDArray[np.floating]) -> list[float]:
+    """trec_eval sorts by score in single precision, and settles ties its own way. So none is left."""
+    lowered = [np.inf]
+    for score in scores.tolist():
+        step = max(abs(score) * 2**-22, 1e-9)
+        lowered.append(min(score, lowered[-1] - step))
+    return lowered[1:]

@@ -1,0 +1,62 @@
+"""Combinations of data, encoder, loss and formula that make no sense."""
+
+from smgjax.datasets.holdout import Holdout
+from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
+from smgjax.metrics.language import Language
+from smgjax.models.autoencoders import Autoencoder, Hashing
+from smgjax.models.encoder import Encoder
+from smgjax.models.frozen import Frozen
+from smgjax.models.losses import NONE, Loss
+from smgjax.models.tables import Tables
+from smgjax.models.towers import Dnn, Dssm, TowerEncoder
+from smgjax.training.config import TrainingConfig
+
+_MOST_LEXICAL_PAIRS = 2**28
+
+
+def refuse_mismatch(
+    holdout: Holdout, config: TrainingConfig, encoder: Encoder, loss: Loss, language: Language
+) -> None:
+    collection, name = holdout.collection, f"--encoder={config.encoder}"
+    has_text = collection is not None and collection.texts is not None
+    reads_text = isinstance(encoder, Dssm | Hashing) or (
+        isinstance(encoder, Autoencoder) and collection is not None
+    )
+    width = collection.vectors[0].shape[1] if collection and collection.vectors else None
+    lexical, pairs = (
+        op.LEXICAL in language.operators,
+        holdout.train.shape[0] * holdout.train.shape[1],
+    )
+    give_text = "Give a BEIR folder, or --queries and --documents."
+    faults = {
+        f"{name} learns from each user's own pairs, and a held-out query has none. Choose frozen, "
+        "dssm, siamese, hashing, autoencoder or vae.": (
+            isinstance(encoder, Tables | Dnn) and collection is not None
+        ),
+        f"{name} reads text, and this data has none. {give_text}": reads_text and not has_text,
+        f"{name} needs embeddings of queries and documents: --query_vectors and "
+        "--document_vectors, or --text_model.": isinstance(encoder, Frozen) and width is None,
+        f"The frozen vectors have {width} dimensions. Leave out --dimensions={config.dimensions}.": (
+            isinstance(encoder, Frozen) and width != config.dimensions
+        ),
+        f"--terms and --vocabulary are for encoders that read text, and {name} does not here.": (
+            bool(config.terms or config.vocabulary) and not reads_text
+        ),
+        "--user_features is read by --encoder=dnn alone.": (
+            holdout.features is not None and not isinstance(encoder, Dnn)
+        ),
+        f"With --loss=none, {name} would learn nothing.": (
+            loss is NONE and isinstance(encoder, Tables | TowerEncoder)
+        )
+        and not isinstance(encoder, Autoencoder),
+        f"--negatives=hard needs a loss that takes negatives, and {loss.name} takes none. Add one, "
+        "such as --loss=softmax.": config.negatives == "hard" and not loss.negatives,
+        f"`lexical` is BM25, and this data has no text. {give_text}": lexical and not has_text,
+        f"With --pool=0, `lexical` would hold {pairs:,} scores, past the limit of "
+        f"{_MOST_LEXICAL_PAIRS:,}. Give a --pool.": (
+            lexical and bool(collection and not collection.pool) and pairs > _MOST_LEXICAL_PAIRS
+        ),
+    }
+    if fault := next(filter(faults.get, faults), None):
+        raise SmgjaxError(fault)
