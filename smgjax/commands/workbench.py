@@ -28,7 +28,8 @@ from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
 
-_CACHE_BYTES = 2**30
+_CACHE_BYTES = {"cpu": 2**26, "accelerator": 2**30}
+"""JAX reads through the whole cache for each program that it adds, and a CPU's are small."""
 _DEMO_DIMENSIONS = 16
 _START_UP = 2.0
 """Seconds that Python and JAX take to start and to stop, outside any clock of ours."""
@@ -42,7 +43,8 @@ def start_jax(compute: ComputeConfig) -> None:
         with contextlib.suppress(OSError):  # A read-only home costs only time.
             place.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(place))
-            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+            kind = "cpu" if jax.default_backend() == "cpu" else "accelerator"
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES[kind])
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 

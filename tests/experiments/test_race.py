@@ -72,4 +72,5 @@ def test_calibration_counts_every_trial(part):
     table, cells = part("calibration", seeds=1)
     assert sum(cells["itself-planted-mf"]["outcomes"].values()) == 2
     assert cells["verdict-planted-mf-random-starts-0"]["settings"]["known_starts"] is False
-    assert len(table.splitlines()) == 2 + 1 + len(calibration.CASES)
+    assert sum(line.startswith("|") for line in table.splitlines()) == 3 + len(calibration.CASES)
+    assert "--seeds=2" in table.splitlines()[-1]

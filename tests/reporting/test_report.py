@@ -44,14 +44,14 @@ def test_the_command_on_the_page_reproduces_the_search(judged, tmp_path, capsys)
     assert configs[0]["settings"] == configs[1]["settings"]
 
 
-@pytest.mark.parametrize(("planned", "named"), [(20, True), (37, False)])
+@pytest.mark.parametrize(("planned", "named"), [(12, True), (37, False)])
 def test_generations_are_named_unless_the_budget_chose_them(run, planned, named):
-    budgeted = {"settings__time_budget": 90.0, "settings__generations": 20}
+    budgeted = {"settings__time_budget": 90.0, "settings__generations": 12}  # The default.
     change(run / "config.json", **budgeted, plan__generations=planned)
     smgjax.report(run)
     words = shlex.split(text_of(run, 'id="command"'))
     assert "--time_budget=90" in words
-    assert ("--generations=20" in words) == named
+    assert ("--generations=12" in words) == named
 
 
 def test_a_frame_and_own_code_are_named_as_far_as_they_can_be(run):
