@@ -87,15 +87,19 @@ def _tune(
         tuning.starting_points(setup, study.probe, study.freedom, tree, hints)
         for tree in field.formulas
     ]
+    # Rounds beyond the plan leave room for the reference models, where those can fit at all.
+    costs = (references.cost(name, study.development) for name in references.NAMES)
+    spare = sum(each for each in costs if each < plan.testing_seconds)
     began, done = bench.elapsed(), sum(map(len, starts))
 
     def go_on(number: int, trainings: int) -> bool:
         nonlocal done
         needed = trainings * (bench.elapsed() - began) / done
         done += trainings
-        if number > thrift.rounds:
+        if number > tuning.ROUNDS:
             return False
-        if not (allowed := _allows(bench, study, plan, f"tuning/{number}", needed)):
+        needed += spare * (number > thrift.rounds)
+        if not (allowed := _allows(bench, plan, f"tuning/{number}", needed)):
             bench.progress.notice(f"The time budget ended the tuning before its round {number}.")
         return allowed
 
@@ -106,7 +110,7 @@ def _tune(
         return entries
     whole = limit_judged(study.development, thrift.judged)
     setup, tuned = study.verdict_setup(whole, thrift), [entry.candidate for entry in entries]
-    if (budget := study.config.time_budget) is not None:
+    if (budget := plan.budget) is not None:
         trainings = len(tuned) + 3 * (study.training.seeds or _VERDICT_SEEDS)
         left = bench.checkpoint.once(f"whole/{plan.generations}", lambda: budget - bench.elapsed())
         if (most := max(1, int(left / (trainings * plan.epoch_seconds)))) < setup.recipe.epochs:
@@ -123,14 +127,14 @@ def _tune(
 def _reference(
     bench: Workbench, study: Study, plan: Plan, name: str, development: Holdout
 ) -> Evaluation:
-    if not _allows(bench, study, plan, name, references.cost(name, development)):
+    if not _allows(bench, plan, name, references.cost(name, development)):
         return skipped(bench, name, "it does not fit in the time budget")
     return tuned_reference(bench, name, development, study.training.k)
 
 
-def _allows(bench: Workbench, study: Study, plan: Plan, name: str, seconds: float) -> bool:
+def _allows(bench: Workbench, plan: Plan, name: str, seconds: float) -> bool:
     """Whether there is time for that, and for the last trainings after it."""
-    budget, needed = study.config.time_budget, MARGIN * (seconds + plan.testing_seconds)
+    budget, needed = plan.budget, MARGIN * (seconds + plan.testing_seconds)
     return budget is None or bench.checkpoint.once(
         f"allows/{plan.generations}/{name}", lambda: bench.elapsed() + needed <= budget
     )
@@ -168,7 +172,7 @@ def _verdict(
     if len(seeds) == 1:
         bench.progress.notice("With one seed, the interval covers the users but not the seeds.")
     needed = sorted({place for place in vars(roles).values() if place is not None})
-    places, shortened = _affordable(bench, study, plan, entries, needed, choices.field, len(seeds))
+    places, shortened = _affordable(bench, plan, entries, needed, choices.field, len(seeds))
     setup, shown = study.verdict_setup(study.development), (roles.winner, roles.baseline)
     tested = finals.retrain(
         bench.fit(setup, final, len(places) * len(seeds)),
@@ -201,7 +205,6 @@ def _verdict(
 
 def _affordable(
     bench: Workbench,
-    study: Study,
     plan: Plan,
     entries: Sequence[Entry],
     needed: list[int],
@@ -210,7 +213,7 @@ def _affordable(
 ) -> tuple[list[int], Callable[[Entry], Entry]]:
     """Which entries are tested, and a function that cuts their epochs alike if time is short."""
     everyone = sorted({*needed, *field.hand_made[:3]})
-    if (budget := study.config.time_budget) is None:
+    if (budget := plan.budget) is None:
         return everyone, lambda entry: entry
     left = bench.checkpoint.once(f"left/{plan.generations}", lambda: budget - bench.elapsed())
 

@@ -68,7 +68,7 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
             log()
             bench.progress.best = f"The best so far is {name}, with fitness {fitness:.4f}. "
             bench.progress.step(f"Generation {number}/{plan.generations}, best {fitness:.4f}")
-            if number < plan.generations and not _has_time(bench, study, plan, timeline):
+            if number < plan.generations and not _has_time(bench, plan, timeline):
                 bench.progress.notice(
                     f"The time budget ended the search after generation {number}."
                 )
@@ -76,8 +76,8 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
     return Exploration(trials, summarise(plan, trials, timeline), method.fitness.findings(state))
 
 
-def _has_time(bench: Workbench, study: Study, plan: Plan, timeline: Sequence[Moment]) -> bool:
-    if (budget := study.config.time_budget) is None:
+def _has_time(bench: Workbench, plan: Plan, timeline: Sequence[Moment]) -> bool:
+    if (budget := plan.budget) is None:
         return True
     ends = [0.0, *(moment.seconds for moment in timeline)][-4:]
     longest = max(later - earlier for earlier, later in itertools.pairwise(ends))

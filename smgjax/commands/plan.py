@@ -20,6 +20,7 @@ MARGIN = 1.25
 
 _FEWEST_PAIRS, _FEWEST_MEMBERS, _MOST_GENERATIONS = 50_000, 8, 1000
 _ENDING_SHARE = 0.7
+_USUAL_SECONDS, _USUAL_PAIRS = 900, 100_000
 _BASELINES = 3
 
 
@@ -29,7 +30,7 @@ class Thrift:
 
     Attributes:
         share: Of the users, to tune on.
-        rounds: Of tuning, at most.
+        rounds: Of tuning, that time is set aside for. More are run if there is time left.
         epochs: The share of the recipe's epochs that a full training on all users may take.
         judged: The most users to rank for.
     """
@@ -49,10 +50,13 @@ class Thrift:
 _SMALL_LADDER = (
     Thrift(),
     Thrift(1, 3, 5, 1 / 2, 20_000),
-    Thrift(1, 2, 3, 1 / 3, 10_000),
-    Thrift(1 / 4, 2, 3, 1 / 5, 10_000),
-    Thrift(1 / 4, 1, 2, 1 / 8, 10_000),
-    Thrift(1 / 4, 1, 2, 1 / 12, 5000),
+    Thrift(1, 2, 3, 1 / 2, 10_000),
+    Thrift(1, 2, 1, 1 / 2, 10_000),
+    Thrift(1, 1, 1, 1 / 2, 10_000),
+    Thrift(1 / 4, 1, 1, 1 / 3, 10_000),
+    Thrift(1 / 4, 1, 1, 1 / 5, 10_000),
+    Thrift(1 / 4, 1, 1, 1 / 8, 10_000),
+    Thrift(1 / 4, 1, 1, 1 / 12, 5000),
     Thrift(1 / 4, 1, 1, 1 / 20, 5000),
     Thrift(1 / 4, 1, 1, 1 / 30, 2000),
 )
@@ -119,6 +123,7 @@ class Plan(Record):
         ending_seconds: For all that follows the search loop.
         testing_seconds: For all that follows the tuning.
         epoch_seconds: Of an epoch in the verdict's last trainings.
+        budget: The time budget that it was made for.
     """
 
     population: int
@@ -129,6 +134,7 @@ class Plan(Record):
     ending_seconds: float
     testing_seconds: float
     epoch_seconds: float
+    budget: float | None = None
 
 
 def search_share(config: SearchConfig, pairs: int) -> float:
@@ -142,10 +148,30 @@ def has_finals(config: SearchConfig) -> bool:
 
 def make_plan(asked: SearchConfig, market: Market) -> Plan:
     """The most thorough plan that fits. What the user has set in `asked` is kept."""
+    if asked.time_budget is not None:
+        return _within(asked, market, asked.time_budget)
     config = METHODS[asked.method].complete(asked)
-    if config.time_budget is None:
-        return _priced(config, market, Thrift())
-    free = (config.time_budget - market.spent) / MARGIN
+    whole = _priced(config, market, Thrift())
+    budget = usual_budget(market.pairs)
+    sized = asked.population is not None or asked.generations is not None
+    seconds = market.spent + MARGIN * (whole.search_seconds + whole.ending_seconds)
+    if METHODS[asked.method].published or sized or seconds <= budget:
+        return whole
+    try:
+        plan = _within(asked, market, budget)
+    except SmgjaxError:
+        return whole
+    return plan if plan.generations <= whole.generations else _within(config, market, budget)
+
+
+def usual_budget(pairs: int) -> float:
+    """What a race keeps to, if it is given no size and no budget and would otherwise run longer."""
+    return _USUAL_SECONDS * math.ceil(math.sqrt(pairs / _USUAL_PAIRS))
+
+
+def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
+    config = dataclasses.replace(METHODS[asked.method].complete(asked), time_budget=budget)
+    free = (budget - market.spent) / MARGIN
     ladder = _LARGE_LADDER if market.pairs > SEARCH_PAIRS else _SMALL_LADDER
     plans = [_priced(config, market, thrift) for thrift in ladder]
     plan = next((each for each in plans if each.ending_seconds <= _ENDING_SHARE * free), plans[-1])
@@ -168,7 +194,7 @@ def make_plan(asked: SearchConfig, market: Market) -> Plan:
         if cheapest > free:
             seconds = math.ceil(MARGIN * (market.spent + MARGIN * cheapest))
             raise SmgjaxError(
-                f"--time_budget={config.time_budget:g} is too small for any answer. The least that "
+                f"--time_budget={budget:g} is too small for any answer. The least that "
                 f"would do here is about --time_budget={seconds}."
             )
         plan = plans[-1]
@@ -214,7 +240,8 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
         testing += contenders * whole.full(thrift) * (thrift.share < 1)
         testing += 3 * (market.seeds or 5) * whole.final(thrift) + market.compilation * 2
     ending = finals + tuned + testing
-    return Plan(population, generations, share, thrift, search, ending, testing, whole.epoch)
+    seconds = search, ending, testing, whole.epoch
+    return Plan(population, generations, share, thrift, *seconds, config.time_budget)
 
 
 def _tuning_points(losses: int, rounds: int) -> int:

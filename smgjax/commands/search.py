@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from smgjax.commands import ending, exploring
-from smgjax.commands.plan import Plan, Thrift, make_plan
+from smgjax.commands.plan import Plan, make_plan
 from smgjax.commands.progress import Progress, duration
 from smgjax.commands.report import leave_report
 from smgjax.commands.study import Study, read_earlier
@@ -138,14 +138,17 @@ def _plan(bench: Workbench, study: Study, asked: SearchConfig) -> Plan:
             return plan
         generations = max(study.config.generations or 0, plan.generations)
         seconds = plan.search_seconds * (generations - plan.generations) / (plan.generations + 1)
-        return dataclasses.replace(plan, generations=generations, search_seconds=seconds)
+        budget = study.config.time_budget
+        return dataclasses.replace(
+            plan, generations=generations, search_seconds=seconds, budget=budget
+        )
 
     def planned(on_all: bool) -> Plan:
         market = survey(study, children(study.config), on_all=on_all)
         return make_plan(asked, dataclasses.replace(market, spent=bench.elapsed()))
 
     plan = planned(on_all=False)  # A hopeless budget is refused here, before the longer trial.
-    if asked.time_budget is not None and study.development.train.nnz > LARGE_PAIRS:
+    if plan.budget is not None and study.development.train.nnz > LARGE_PAIRS:
         plan = planned(on_all=True)
     return Plan.from_dict(hosts.from_leader(plan.to_dict()))
 
@@ -156,13 +159,17 @@ def _announce(progress: Progress, study: Study, plan: Plan) -> None:
         f"{duration(plan.search_seconds)}; then about {duration(plan.ending_seconds)} for the "
         f"{'verdict' if study.config.verdict else 'finalists'}."
     )
+    if plan.budget is not None and study.config.time_budget is None:
+        progress.notice(
+            f"The whole plan would take longer, so this run keeps to {duration(plan.budget)}. A "
+            "larger --time_budget buys more."
+        )
     if plan.share < 1:
         progress.notice(f"The search loop trains on {plan.share:.0%} of the users.")
     thrift, pairs = plan.thrift, study.development.held_out
     cuts = [
         (thrift.share < 1, f"tuning on {thrift.share:.0%} of the users"),
         (thrift.finalists < study.config.finalists, f"{thrift.finalists} of the finalists"),
-        (thrift.rounds < Thrift().rounds, f"tuning up to round {thrift.rounds}"),
         (thrift.epochs < 1, f"{thrift.epochs:.0%} of the recipe's most epochs"),
         (
             (thrift.judged or pairs.shape[0]) < pairs.shape[0],

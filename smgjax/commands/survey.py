@@ -16,7 +16,9 @@ from smgjax.training.population import make_fit, workload
 from smgjax.training.resources import Workload, cores
 from smgjax.training.subsets import limit_judged, sample_users
 
-_USUAL_EPOCHS = {"paper": 700, "fast": 90}
+_USUAL_EPOCHS = {"paper": 0.7, "fast": 0.3}
+"""The share of a recipe's most epochs that a training runs before it stops."""
+
 _TRIAL_JUDGED = 2000
 
 _TRIAL_PAIRS = 200_000
@@ -45,7 +47,9 @@ def survey(study: Study, at_once: int, *, on_all: bool = False) -> Market:
         part = _part(work, share, round(recipe.batch_size * (2 + negatives)))
         size = size_of(part, recipe.batch_size, min(share * judged, most or judged))
         size = Size(*(each / setup.route.processes for each in size))
-        usual = min(_USUAL_EPOCHS[recipe_name], recipe.epochs)
+        free = dataclasses.replace(config, epochs=None)
+        longest = recipes.resolve(free, round(share * pairs), work.propagates).epochs
+        usual = min(_USUAL_EPOCHS[recipe_name] * longest, recipe.epochs)
         pace = large if share * pairs > LARGE_PAIRS else small
         return Price(pace.seconds(size, 1, 0), pace.seconds(size, 0, 1), usual, recipe)
 

@@ -61,7 +61,10 @@ class SearchConfig(Config):
         0, "surrogate: favourites of each generation to train fully and refit on.", least=0
     )
     time_budget: float | None = setting(
-        None, "Seconds for the whole command, verdict included.", above=0
+        None,
+        "Seconds for the whole command, verdict included. Default: none, but a race with no "
+        "--population or --generations keeps to 15 minutes, or more on large data.",
+        above=0,
     )
     verdict: bool = setting(True, "End by tuning the finalists and the baselines, and comparing.")
     against: str | None = setting(

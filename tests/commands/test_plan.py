@@ -9,10 +9,10 @@ from smgjax.searching.config import METHOD_NAMES, SearchConfig
 from smgjax.training.recipes import fast
 
 
-def market(pairs):
+def market(pairs, slowness=1):
     def price(share, judged):
         ranking = min(share * pairs / 20, judged or pairs) * 1e-5
-        return Price(share * pairs * 1e-7, ranking, 90, fast(pairs, propagates=False))
+        return Price(slowness * share * pairs * 1e-7, ranking, 90, fast(pairs, propagates=False))
 
     return Market(price, price, price, pairs, losses=3, seeds=None, compilation=1.0, spent=3.0)
 
@@ -32,9 +32,19 @@ def test_a_plan_fits_its_budget_or_names_one_that_would_do(method, pairs):
 
 
 def test_without_a_budget_nothing_is_cut_but_a_races_sample():
-    race, es = (make_plan(SearchConfig(name), market(10**6)) for name in ("race", "es"))
+    race, es = (make_plan(SearchConfig(x, generations=100), market(10**6)) for x in ("race", "es"))
     assert race.thrift == es.thrift == Thrift(finalists=3)
     assert (race.share, es.share, es.generations) == (0.2, 1.0, 100)
+
+
+def test_a_race_of_no_given_size_keeps_to_fifteen_minutes_on_a_slow_machine():
+    usual, slow = market(10**4), market(10**4, slowness=100)
+    assert make_plan(SearchConfig(), usual) == make_plan(SearchConfig(generations=12), usual)
+    plan, whole = (make_plan(SearchConfig(generations=x), slow) for x in (None, 12))
+    assert plan.search_seconds + plan.ending_seconds < plan.budget == 900
+    assert whole.search_seconds + whole.ending_seconds > 900 and whole.budget is None
+    assert make_plan(SearchConfig("es"), slow).budget is None
+    assert make_plan(SearchConfig(), market(10**4, slowness=10**5)).budget is None
 
 
 def test_a_larger_budget_buys_a_race_more_generations():
