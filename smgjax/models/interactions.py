@@ -45,6 +45,9 @@ class Content(NamedTuple):
     shortlist: Array | None = None
 
 
+_NO_CONTENT = Content()
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Interactions:
@@ -72,7 +75,7 @@ class Interactions:
     dense: Array | None
     longest: int = dataclasses.field(metadata={"static": True})
     products: Products = dataclasses.field(metadata={"static": True})
-    content: Content = Content()
+    content: Content = _NO_CONTENT
 
     @property
     def users(self) -> int:
@@ -103,7 +106,7 @@ def item_features(train: scipy.sparse.csr_array) -> Any:
 
 
 def to_interactions(
-    train: scipy.sparse.csr_array, products: Products, content: Content = Content()
+    train: scipy.sparse.csr_array, products: Products, content: Content = _NO_CONTENT
 ) -> Interactions:
     users, items = train.shape
     degrees = np.diff(train.indptr), np.bincount(train.indices, minlength=items)

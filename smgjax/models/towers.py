@@ -61,7 +61,7 @@ class TowerEncoder(Encoder):
 
 @dataclasses.dataclass(frozen=True)
 class Dssm(TowerEncoder):
-    """Two towers, which start alike so that they match terms from the first step, or one `shared`."""
+    """Two towers, which start alike and so match terms from the first step, or one `shared`."""
 
     terms: str = "trigraphs"
     shared: bool = False

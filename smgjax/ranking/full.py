@@ -7,7 +7,7 @@ enough to matter are ranked again by the formula itself.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -75,8 +75,17 @@ class Blocks:
     floats: int = 2**23
 
 
-def tie_order(items: int) -> NDArray[np.int32]:
-    return np.random.default_rng(_TIE_SEED).permutation(items).astype(np.int32)
+def tie_order(items: int, copies: Sequence[Sequence[int]] = ()) -> NDArray[np.int32]:
+    """A fixed random order, in which each group of `copies` keeps its own.
+
+    Every formula ties on copies of a document, so trec_eval's order for them favours none, and
+    gives the figures that others publish.
+    """
+    order = np.random.default_rng(_TIE_SEED).permutation(items).astype(np.int32)
+    places = np.argsort(order) if copies else order
+    for group in copies:
+        order[np.sort(places[list(group)])] = group
+    return order
 
 
 def to_catalogue(
@@ -84,9 +93,10 @@ def to_catalogue(
     features: NDArray[np.float32],
     shortlist: NDArray[np.int32] | None = None,
     lexical: NDArray[np.float32] | None = None,
+    copies: Sequence[Sequence[int]] = (),
 ) -> Catalogue:
     """A shortlist is ranked whole, whatever has been seen."""
-    order = tie_order(seen.shape[1])
+    order = tie_order(seen.shape[1], copies)
     if shortlist is not None:
         shortlist = np.where(shortlist < 0, -1, np.argsort(order)[shortlist]).astype(np.int32)
     elif lexical is not None:

@@ -115,7 +115,7 @@ def _side(circuit: Circuit, vectors: list[int], scalars: list[int]) -> Side | No
 def score_rows(
     plan: Plan, params: FormulaParams, items: Array, features: Array
 ) -> Callable[..., Array]:
-    """A function from some users' vectors, and any `lexical` rows, to their scores for every item."""
+    """A function from some users' vectors and any `lexical` rows to all their scores."""
 
     def run(side: Side, rows: Array, features: Array) -> tuple[Array, Array]:
         vectors, scalars = _SIDE.run(side.tape, params, rows, rows, features)

@@ -40,7 +40,7 @@ def write_run(run: Path, name: str, dataset: Dataset, parts: Sequence[Ranked]) -
 
 
 def _falling(scores: NDArray[np.floating]) -> list[float]:
-    """trec_eval sorts by score in single precision, and settles ties its own way. So none is left."""
+    """With no tie left in single precision, since trec_eval would settle it in its own way."""
     lowered = [np.inf]
     for score in scores.tolist():
         step = max(abs(score) * 2**-22, 1e-9)

@@ -37,7 +37,7 @@ def refuse_mismatch(
         f"{name} reads text, and this data has none. {give_text}": reads_text and not has_text,
         f"{name} needs embeddings of queries and documents: --query_vectors and "
         "--document_vectors, or --text_model.": isinstance(encoder, Frozen) and width is None,
-        f"The frozen vectors have {width} dimensions. Leave out --dimensions={config.dimensions}.": (
+        f"The vectors have {width} dimensions. Leave out --dimensions={config.dimensions}.": (
             isinstance(encoder, Frozen) and width != config.dimensions
         ),
         f"--terms and --vocabulary are for encoders that read text, and {name} does not here.": (

@@ -92,9 +92,9 @@ def make_ranker(
     users = judged_users(holdout.held_out)
     seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
     collection = holdout.collection
-    listed = None if collection is None else collection.ranked
+    listed, copies = (None, ()) if collection is None else (collection.ranked, collection.copies)
     lexical = collection.lexical if collection and setup.reads_lexical else None
-    catalogue = to_catalogue(seen, item_features(holdout.train), listed, lexical)
+    catalogue = to_catalogue(seen, item_features(holdout.train), listed, lexical, copies)
 
     def ranker(metric: Tree | str, model: Model) -> Ranking:
         _, scorer = setup.model(metric)

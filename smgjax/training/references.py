@@ -129,7 +129,9 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
 
 def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
     """BM25's or popularity's top K of the whole collection, for each judged query."""
-    queries, order = judged_users(holdout.held_out), tie_order(holdout.train.shape[1])
+    queries, collection = judged_users(holdout.held_out), holdout.collection
+    assert collection is not None
+    order = tie_order(holdout.train.shape[1], collection.copies)
     k, places = min(k, len(order)), np.argsort(order)
 
     def top(scores: NDArray[np.floating]) -> tuple[NDArray[np.integer], NDArray[np.floating]]:
@@ -141,8 +143,8 @@ def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
         return own, scores[own]
 
     if name == BM25:
-        assert holdout.collection is not None and holdout.collection.texts is not None
-        scored = holdout.collection.texts.bm25.scores
+        assert collection.texts is not None
+        scored = collection.texts.bm25.scores
         blocks = closed_form.blocks(len(queries), len(order))
         found = [top(row) for block in blocks for row in scored(queries[block])]
     else:

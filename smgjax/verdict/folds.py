@@ -10,7 +10,7 @@ from smgjax.verdict import sentences
 from smgjax.verdict.records import Evaluation, Measures, Verdict, compare
 
 Differences = Mapping[str, Any]
-"""The winner's test NDCG less the `baseline`'s, and less the best `hand_made`'s: seeds × queries."""
+"""The winner's test NDCG less the `baseline`'s, and the best `hand_made`'s: seeds × queries."""
 
 
 def averaged(folds: Sequence[Evaluation], queries: Sequence[int]) -> Evaluation:

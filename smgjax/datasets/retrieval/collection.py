@@ -1,9 +1,11 @@
 """All that is known of queries and documents, apart from the judgements."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
 import json
+from collections.abc import Sequence
 
 from smgjax.datasets.retrieval import pools
 from smgjax.datasets.retrieval.pools import Floats, Shortlist
@@ -23,6 +25,7 @@ class Collection:
         pool: If not 0, formulas rank only the `shortlist`, which has this many documents from
             each source.
         given: The shortlist of a TREC run.
+        copies: Groups of documents that are the same, each in descending order of their ids.
     """
 
     texts: Texts | None
@@ -30,6 +33,7 @@ class Collection:
     pool: int = 0
     given: Shortlist | None = None
     text_model: str | None = None
+    copies: Sequence[Sequence[int]] = ()
 
     @functools.cached_property
     def shortlist(self) -> Shortlist:
@@ -59,3 +63,14 @@ class Collection:
             digest.update(str(array.shape).encode())
             digest.update(array.data)
         return digest.hexdigest()
+
+
+def find_copies(ids: Sequence[str], texts: Texts | None, vectors: Floats | None) -> list[list[int]]:
+    """`Collection.copies`, by the texts or else by the vectors."""
+    rows = () if vectors is None else (hashlib.sha256(row.data).digest() for row in vectors)
+    first: dict[str | bytes, int] = {}
+    later = collections.defaultdict(list)
+    for place, content in enumerate(rows if texts is None else texts.documents):
+        if (original := first.setdefault(content, place)) != place:
+            later[original].append(place)
+    return [sorted([each, *later[each]], key=ids.__getitem__, reverse=True) for each in later]

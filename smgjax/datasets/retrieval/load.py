@@ -86,7 +86,8 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
     parts = _grades(log, places)
     (first, *others), how, grades = splitting.by_query(parts, config)
     merged = len(log) - sum(each.nnz for each in parts.values())
-    content = collection.Collection(texts, vectors, pool, given, config.text_model)
+    copies = collection.find_copies(ids, texts, vectors and vectors[1])
+    content = collection.Collection(texts, vectors, pool, given, config.text_model, copies)
     return Dataset(
         *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
         repeats=True,
