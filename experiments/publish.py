@@ -16,7 +16,17 @@ from pathlib import Path
 
 from absl import app
 
-from experiments import figure1b, figure3, loading, pipeline, table2, table3, table4, table5
+from experiments import (
+    figure1b,
+    figure3,
+    loading,
+    pipeline,
+    retrieval,
+    table2,
+    table3,
+    table4,
+    table5,
+)
 from experiments.core.cells import RESULTS, ROOT
 from experiments.racing import report as racing
 from experiments.timing import report
@@ -43,6 +53,7 @@ TABLES: Tables = {
     "race-contest": functools.partial(racing.contest, figures_at=_RESULTS),
     "race-default": racing.default,
     "race-calibration": racing.calibration,
+    **{f"retrieval-{name}": table for name, (_, table) in retrieval.PARTS.items()},
 }
 """Each takes the folder of results, and gives Markdown."""
 

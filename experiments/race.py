@@ -18,13 +18,11 @@ from typing import Any
 
 from absl import app, flags
 
-from experiments.core.cells import RESULTS, ROOT, SMOKE_DATA, save
-from experiments.core.machine import this_machine
+from experiments.core.cells import RESULTS, ROOT, SMOKE_DATA, kept, save
 from experiments.racing import arena, calibration, contest, default, proxy, report
 from experiments.timing.apart import apart
 from smgjax.commands.workbench import start_jax
 from smgjax.errors import SmgjaxError
-from smgjax.runs import files
 from smgjax.settings import lookup
 from smgjax.training.config import ComputeConfig
 
@@ -59,10 +57,7 @@ class Plan:
 
     def cell(self, name: str, compute: Callable[[], dict[str, Any]], **facts: Any) -> Any:
         path = self.results / "race" / f"{name.replace('/', '-')}.json"
-        if not path.exists():
-            save(path, {**facts, **compute(), "machine": this_machine().describe()})
-            print(f"Saved {path.stem}", file=sys.stderr, flush=True)
-        return files.read_json(path)
+        return kept(path, lambda: {**facts, **compute()})
 
 
 def _proxy(plan: Plan) -> None:

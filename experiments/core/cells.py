@@ -1,12 +1,13 @@
 """A cell is one run of `search`, `evaluate` or `data`. Its result is one small file."""
 
 import dataclasses
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from experiments.core.budgets import Budget
-from experiments.core.machine import Machine
+from experiments.core.machine import Machine, this_machine
 from smgjax.runs import files
 from smgjax.runs.results import Record
 from smgjax.verdict.records import Evaluation
@@ -137,6 +138,14 @@ def save(path: Path, content: Mapping[str, Any]) -> None:
     with files.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     files.write_json(path, content)
+
+
+def kept(path: Path, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A result file's contents, which are computed if the file is not there."""
+    if not path.exists():
+        save(path, {**compute(), "machine": this_machine().describe()})
+        print(f"Saved {path.stem}", file=sys.stderr, flush=True)
+    return files.read_json(path)
 
 
 def read_group(results: Path, group: str) -> list[Result]:

@@ -10,7 +10,6 @@ from experiments.core.findings import NOTHING, mean, title
 from experiments.core.tables import markdown
 from experiments.racing.calibration import CASES
 from experiments.racing.contest import TITLES
-from smgjax.commands.progress import duration
 from smgjax.runs import files
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import to_rows
@@ -99,20 +98,26 @@ def draw(results: Path) -> None:
 
 
 def default(results: Path) -> str:
-    blocks = []
-    for cell in _cells(results, "default"):
-        result = SearchResult.from_dict(cell["result"])
-        assert result.verdict is not None
-        flags = _flags(cell["settings"])
-        rows = to_rows([*result.contenders, *result.references])
-        blocks += [
-            f"**`smgjax search --data={result.data} {flags}`** trained {result.trained:,} "
-            f"candidates, and ended after {duration(result.seconds.total)} and at most "
-            f"{cell['peak_gb']:.1f} GB, on {cell['machine']}.",
-            markdown([row | {"metric": f"`{row['metric']}`"} for row in rows]),
-            "\n>\n".join("> " + line.replace("*", r"\*") for line in result.verdict.sentences),
-        ]
+    def command(cell: dict[str, Any]) -> str:
+        return f"**`smgjax search --data={cell['result']['data']} {_flags(cell['settings'])}`**"
+
+    blocks = (searched(command(cell), cell) for cell in _cells(results, "default"))
     return "\n\n".join(blocks) or markdown([])
+
+
+def searched(subject: str, cell: dict[str, Any]) -> str:
+    """A whole search: its cost, its contenders, what the clock cut, and its verdict."""
+    result = SearchResult.from_dict(cell["result"])
+    assert result.verdict is not None
+    rows = to_rows([*result.contenders, *result.references])
+    said = [*(each for each in result.notices if "budget" in each), *result.verdict.sentences]
+    blocks = [
+        f"{subject} trained {result.trained:,} candidates, and ended after "
+        f"{result.seconds.total:,.0f} s and at most {cell['peak_gb']:.1f} GB, on {cell['machine']}.",
+        markdown([row | {"metric": f"`{row['metric']}`"} for row in rows]),
+        "\n>\n".join("> " + line.replace("*", r"\*") for line in said),
+    ]
+    return "\n\n".join(blocks)
 
 
 def calibration(results: Path) -> str:

@@ -14,8 +14,8 @@ class TrainingConfig(Config):
     encoder: str | Any = setting(
         "mf",
         "The model that gives the vectors. On a log: mf, lightgcn, ncf, dnn, autoencoder or vae. "
-        "On queries: frozen (the default, given vectors), dssm (given only text), siamese, hashing, "
-        "autoencoder or vae. Or FILE.py:NAME.",
+        "On queries: frozen (the default, given vectors), dssm (given only text), siamese, "
+        "hashing, autoencoder or vae. Or FILE.py:NAME.",
     )
     dimensions: int = setting(64, "Length of the vectors; 16 on demo.", least=1, most=4096)
     layers: int = setting(3, "LightGCN's layers of propagation.", least=0, most=16)

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import hashlib
 import http.server
+import shutil
 import threading
 import zipfile
 
 import pytest
 
+from experiments.lecture.generated import write_topics
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.datasets.named import NAMED
@@ -33,6 +35,8 @@ def site(tmp_path):
             archive.writestr(f"{name}/{log}", text(ROWS, None, separator))
             for other in ("README", "movies.dat", "u1.base", "u1.test"):
                 archive.writestr(f"{name}/{other}", "not the log")
+    write_topics(tmp_path / "nfcorpus")
+    shutil.make_archive(folder / "nfcorpus", "zip", tmp_path, "nfcorpus")
     return folder
 
 

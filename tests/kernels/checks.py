@@ -26,6 +26,7 @@ from tests.ranking.oracle import assert_ranks, random_world
 EVERY_PRIMITIVE = parse(
     "tanh(learned(2) * cos(u * weights, v + ones)) - symlog(l1_distance(u, v)) * popularity"
     " + softplus(-dot(u, v)) / (1 + l1_norm(unit(-u - scale(v, 2)))) ** learned(0.5)"
+    " + lexical * dot(u, v)"
 )
 
 
@@ -88,7 +89,7 @@ def score_inputs(width, batch, choices):
     rng = np.random.default_rng(0)
     params = FormulaParams(normal(rng, MAX_LEARNED) / 20, normal(rng, width))
     u, v = normal(rng, batch, width), normal(rng, choices, batch, width)
-    return u, v, params, normal(rng, choices, batch, 1), normal(rng, choices, batch)
+    return u, v, params, normal(rng, choices, batch, 2), normal(rng, choices, batch)
 
 
 def _with_gradient(score, u, v, params, features, slopes):
@@ -125,7 +126,7 @@ def check_score_in_tables(tree, width, batch, choices, users=9, items=14):
     rng = np.random.default_rng(1)
     *_, params, _, slopes = score_inputs(width, batch, choices)
     tables = normal(rng, users, width), normal(rng, items, width)
-    inputs = *tables, params, normal(rng, items, 1), slopes
+    inputs = *tables, params, normal(rng, items, 2), slopes
     u, v = rng.integers(users - 1, size=batch), rng.integers(items, size=(choices, batch))
     program = to_program(hoist(to_circuit(tree, expand=True)))
 
@@ -175,21 +176,23 @@ def top_k_inputs(world):
 _top_k = jax.jit(calls.top_k, static_argnums=6)
 
 
-def native_top_k(circuit, world, k, count):
-    arguments = world.params, *top_k_inputs(world), jnp.int32(count), k
+def native_top_k(circuit, world, k, count, lexical=None):
+    arguments = world.params, *top_k_inputs(world), jnp.int32(count), k, lexical
     return on_any_threads(_top_k, to_program(circuit), *arguments)
 
 
 def check_top_k(trees, users, items, width, k):
     """`top_k` of each formula against brute force, and of its factored form against that form."""
     world = random_world(users, items, width)
+    lexical = normal(np.random.default_rng(1), users, items)
+    of_pairs = np.stack(np.broadcast_arrays(world.features[:, 0], lexical), axis=-1)
     for tree in trees:
         circuit = to_circuit(tree, expand=True)
-        exact, tolerance = world.scores(tree)
-        best, scores, _ = native_top_k(circuit, world, k, users)
+        exact, tolerance = world._replace(features=of_pairs).scores(tree)
+        best, scores, _ = native_top_k(circuit, world, k, users, lexical)
         assert_ranks(best, scores, exact, tolerance, world.seen, to_text(tree))
         if tree is EVERY_PRIMITIVE:
-            best, scores, finite = native_top_k(factor(circuit), world, k, users)
+            best, scores, finite = native_top_k(factor(circuit), world, k, users, lexical)
             assert finite.all() and np.isfinite(tolerance).all()
             assert_ranks(best, scores, exact, tolerance + 1e-4, world.seen)
 

@@ -57,12 +57,14 @@ def _leaves(u, v, params, features):
     u, v = np.broadcast_arrays(np.asarray(u, float), np.asarray(v, float))
     offsets, weights = (np.zeros(100), 1.0) if params is None else params
     popularity = 0.0 if features is None else np.asarray(features, float)[..., 0]
+    lexical = np.asarray(features, float)[..., 1] if np.shape(features)[-1:] == (2,) else 0.0
     return np.asarray(offsets, float), {
         "u": u,
         "v": v,
         "ones": np.ones_like(u),
         "weights": np.ones_like(u) * np.asarray(weights, float),
         "popularity": np.ones(u.shape[:-1]) * popularity,
+        "lexical": np.ones(u.shape[:-1]) * lexical,
     }
 
 

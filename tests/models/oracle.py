@@ -5,6 +5,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
+from smgjax.models.bags import to_bags
+from smgjax.models.interactions import Content, to_interactions
 
 USERS, ITEMS, DIMENSIONS = 13, 17, 8
 
@@ -80,6 +82,9 @@ LOSSES = {
     "bpr": lambda s: np.log1p(np.exp(s[1:] - s[0])).mean(axis=0),
     "softmax": lambda s: -np.log(np.exp(s[0]) / np.exp(s).sum(axis=0)),
     "hinge": lambda s: np.maximum(0, 1 - s[0] + s[1:]).mean(axis=0),
+    "dssm": lambda s: -np.log(np.exp(10 * s[0]) / np.exp(10 * s).sum(axis=0)),
+    "siamese": lambda s: np.log1p(np.exp(-10 * (s[0] - s[1]))),
+    "none": lambda s: np.zeros_like(s[0]),
 }
 """Of scores whose first row is the positive's."""
 
@@ -102,3 +107,17 @@ def jiggled(tree, seed, share=0.3):
         return (leaf + share * size * rng.standard_normal(leaf.shape)).astype(np.float32)
 
     return jax.tree.map(move, tree)
+
+
+def with_bags(on_text):
+    """Interactions with every kind of content, and the users' and the items' rows as arrays."""
+    rng, matrix = np.random.default_rng(0), small_matrix()
+    rows = [rng.random((size, 11)) * (rng.random((size, 11)) < 0.4) for size in (USERS, ITEMS)]
+    rows = [
+        each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-9)
+        for each in (rows if on_text else [matrix])
+    ]
+    bags = [to_bags(sparse(each), by_edges=True) for each in rows]
+    vectors = tuple(rng.standard_normal((size, DIMENSIONS), np.float32) for size in (USERS, ITEMS))
+    data = to_interactions(sparse(matrix), "dense", Content(vectors, *bags))
+    return data, rows[0], rows[-1]

@@ -7,12 +7,15 @@ import jax
 import numpy as np
 import pytest
 
-from smgjax.models.interactions import Batch, to_interactions
+from smgjax.models.interactions import Batch
 from smgjax.models.registry import BASELINES, ENCODERS
 from tests.models import oracle
 from tests.models.oracle import DIMENSIONS, ITEMS, USERS
 
 MODELS = [(encoder, baseline) for encoder in ENCODERS for baseline in (None, *BASELINES)]
+ON_TEXT = ("hashing", "dssm", "siamese")
+CASES = [(name, None, name in ON_TEXT) for name in ENCODERS] + [("vae", None, True)]
+CASES += [(name, "transcf", False) for name in ("mf", "lightgcn", "ncf", "dnn")]
 BATCH = Batch(np.array([0, 3, 3, 12]), np.array([[1, 16, 0, 5], [2, 2, 7, 16]]))
 
 
@@ -26,15 +29,17 @@ def test_equal_settings_give_equal_models_so_that_compiled_code_is_shared(name, 
     assert len({build(name, baseline), build(name, baseline)}) == 1
 
 
-@pytest.mark.parametrize("encoder", dict.fromkeys(build(*each)[0] for each in MODELS), ids=repr)
-def test_an_encoder_is_seeded_and_looks_up_what_it_applies(encoder):
+@pytest.mark.parametrize(("name", "baseline", "on_text"), CASES)
+def test_an_encoder_is_seeded_and_looks_up_what_it_applies(name, baseline, on_text):
+    encoder, _ = build(name, baseline)
+
     @jax.jit
     def run(key, data):
         params = encoder.init(key, data, DIMENSIONS)
         kept = encoder.project(params, np.False_)
         return params, kept, encoder.apply(params, data), encoder.lookup(params, data, BATCH)
 
-    data = to_interactions(oracle.sparse(oracle.small_matrix()), "dense")
+    data = oracle.with_bags(on_text)[0]
     first, again, other = (jax.device_get(run(jax.random.key(seed), data)) for seed in (0, 0, 1))
     params, kept, (users, items), lookup = first
     assert (len(users), len(items), users.shape[1]) == (USERS, ITEMS, items.shape[1])
@@ -42,7 +47,7 @@ def test_an_encoder_is_seeded_and_looks_up_what_it_applies(encoder):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(first))
     jax.tree.map(np.testing.assert_array_equal, first, again)
     jax.tree.map(np.testing.assert_array_equal, params, kept)
-    assert not np.allclose(users, other[2][0])
+    assert np.allclose(users, other[2][0]) == (name == "frozen")
     np.testing.assert_allclose(lookup.u, users[BATCH.users], atol=1e-6)
     np.testing.assert_allclose(lookup.v, items[BATCH.items], atol=1e-6)
     assert lookup.squares > 0

@@ -33,7 +33,7 @@ def test_an_epoch_lowers_for_cuda_and_tpu_with_no_branch_or_callback(encoder, me
     setup, job = world.setup_for(world.ROUTES["vmap"], encoder=encoder), world.job(metric)
     trainer, mesh = setup.trainer(job.candidate), Devices(tuple(jax.devices()[:1]), 3).mesh
     train = world.HOLDOUT.train
-    data = to_data(setup, train)._replace(interactions=to_interactions(train, products))
+    data = to_data(setup, world.HOLDOUT)._replace(interactions=to_interactions(train, products))
     spec = jax.tree.map(lambda leaf: np.stack([leaf] * 3), to_spec(trainer, job))
     state = jax.eval_shape(mapped_init(trainer, mesh), data, spec)
     layout = jax.tree.structure((data, spec, state))

@@ -20,6 +20,7 @@ from smgjax.verdict.judgement import judge
 
 SETUP = types.SimpleNamespace(
     candidate=lambda metric: Candidate(metric, "bpr", 0.02, 1e-3),
+    settled=lambda candidate: candidate,
     full_job=lambda candidate, seed: Job(candidate, seed, 1),
 )
 FREE = Freedom(("bpr", "softmax", "hinge"), ("scale", "l2", "rate"))

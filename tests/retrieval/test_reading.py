@@ -1,0 +1,195 @@
+"""Judgements, texts and vectors, as users have them."""
+
+import gzip
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import smgjax
+from smgjax import SmgjaxError
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.load import load
+from smgjax.datasets.retrieval import embedding
+from smgjax.inputs import tokens
+from tests.retrieval import shelf as oracle
+
+
+def opened(data, **flags):
+    return load(data, DataConfig(**flags))
+
+
+def judgements(shelf):
+    found = oracle.qrels(shelf["data"], "train", "dev", "test")
+    return [(q, d, grade) for q in found for d, grade in found[q].items()]
+
+
+def one_file(shelf, path, form="{} 0 {} {}\n", head="", rows=None):
+    path.write_text(head + "".join(form.format(*row) for row in rows or judgements(shelf)))
+    return shelf | {"data": path}
+
+
+def test_a_beir_folder_keeps_its_split_and_its_grades(shelf, tmp_path):
+    dataset = opened(**shelf)
+    summary = dataset.summary()
+    assert (summary.users, summary.items, summary.train, summary.test) == (60, 90, 300, 300)
+    assert "Queries      60" in summary.describe() and "cold" not in summary.describe()
+    assert (dataset.train.max(), dataset.test[40, 40], dataset.test[40, 46]) == (1, 3, 1)
+    archive = shutil.make_archive(tmp_path / "a", "zip", shelf["data"].parent, shelf["data"].name)
+    assert opened(**shelf | {"data": archive}).fingerprint() == dataset.fingerprint()
+
+
+def test_bm25_is_lucenes(shelf):
+    found = opened(**shelf).collection.lexical
+    np.testing.assert_allclose(found, oracle.bm25(shelf["data"]), rtol=1e-5)
+
+
+def test_terms():
+    assert list(tokens(["A cat"], "trigraphs", "none")) == [["#a#", "#ca", "cat", "at#"]]
+    assert list(tokens(["The cats RUNNING", ""], "words", "english")) == [["cat", "run"], []]
+    assert list(tokens(["The cats"], "words", "none")) == [["the", "cats"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "head"),
+    [
+        ("a.txt", "{}\tQ0\t{}\t{}\r\n", "\ufeff"),
+        ("a.tsv", "{}\t{}\t{}\n", "query-id\tcorpus-id\tscore\n"),
+        ("a.csv", "{1};{0};{2}\n\n", "My judgements\nDocID;QID;Relevance\n"),
+    ],
+)
+def test_judgements_in_any_form_and_order_give_the_same_data(shelf, tmp_path, name, form, head):
+    clean = opened(**one_file(shelf, tmp_path / "clean.txt"))
+    rows = [*judgements(shelf)[::-1], ("q0", "d1", 0), ("q0", "d0", 1)]
+    other = opened(**one_file(shelf, tmp_path / name, form, head, rows))
+    assert other.fingerprint() == clean.fingerprint()
+    assert other.dropped == {"not relevant": 1, "repeated pair": 1}
+
+
+def test_judgements_are_never_read_as_a_log(shelf, tmp_path):
+    with pytest.raises(SmgjaxError, match="need the queries and documents"):
+        smgjax.data(one_file(shelf, tmp_path / "a.txt")["data"])
+
+
+def test_few_queries_are_each_tested_once_and_never_learned_from_then(shelf, tmp_path):
+    flags = one_file(shelf, tmp_path / "a.txt")
+    folds = opened(**flags).folds()
+    parts = np.array([[p.sum(axis=1) > 0 for p in (f.train, f.validation, f.test)] for f in folds])
+    assert parts.shape == (5, 3, 60)
+    assert (parts.sum(axis=1) == 1).all() and (parts[:, 2].sum(axis=0) == 1).all()
+    assert parts[0].sum(axis=1).tolist() == [29, 19, 12]
+    assert (
+        len(opened(**flags, folds=1).folds()) == len(opened(**flags, test_share=0.3).folds()) == 1
+    )
+
+
+def test_texts_and_vectors_in_any_form_give_the_same_data(shelf, tmp_path):
+    folder, flags = shelf["data"], one_file(shelf, tmp_path / "a.txt")
+    queries, documents = oracle.texts(folder, "queries"), oracle.texts(folder, "corpus")
+    clean = opened(**flags, queries=folder / "queries.jsonl", documents=folder / "corpus.jsonl")
+    rows = "".join(f"{name}\t{text}\r\n\r\n" for name, text in reversed(queries.items()))
+    (tmp_path / "q.tsv.gz").write_bytes(gzip.compress(f"\ufeffqid\ttext\r\n{rows}".encode()))
+    pd.DataFrame(documents.items(), columns=["ID", "Text"]).to_csv(
+        tmp_path / "d.csv", sep=";", index=False
+    )
+    (query_ids, u), (ids, v) = oracle.vectors(folder, "query"), oracle.vectors(folder, "document")
+    np.save(tmp_path / "v.npy", v)
+    (tmp_path / "ids.txt").write_text("\r\n".join(ids) + "\r\n\r\n")
+    files = {"document_vectors": tmp_path / "v.npy", "document_ids": tmp_path / "ids.txt"}
+    files |= {"queries": tmp_path / "q.tsv.gz", "documents": tmp_path / "d.csv"}
+    mapped = opened(**flags | files)
+    frame = pd.DataFrame(judgements(shelf), columns=["query", "document", "grade"])
+    arrays = {"query_vectors": dict(zip(query_ids, u, strict=True)), "document_vectors": (ids, v)}
+    held = opened(frame, queries=queries, documents=documents, **arrays)
+    assert clean.fingerprint() == mapped.fingerprint() == held.fingerprint()
+    assert not mapped.collection.vectors[1].flags.owndata
+
+
+@pytest.mark.parametrize(
+    ("side", "change", "message"),
+    [
+        ("query", lambda ids, x: (ids[1:], x[1:]), "no vector for 'q0'. Its ids are 'q1'"),
+        ("document", lambda ids, x: (ids[:-1], x[:-1]), "no vector for 'd89'"),
+        ("document", lambda ids, x: (ids, x[:, :7]), "8 dimensions, and --document_vectors has 7"),
+        ("document", lambda ids, x: (ids[1:], x), "90 vectors, but 89 ids"),
+        ("query", lambda ids, x: (["q1", *ids[1:]], x), "more than one vector for 'q1'"),
+        ("query", lambda ids, x: (ids, np.where(x == x[3, 2], np.nan, x)), "NaN .* for 'q3'"),
+        ("query", lambda ids, x: x, "--query_ids"),
+        ("query", lambda ids, x: (ids, x[:, 0]), r"shape \(60,\)"),
+        ("query", lambda ids, x: None, "go together"),
+    ],
+)
+def test_bad_vectors_are_named(shelf, side, change, message):
+    with pytest.raises(SmgjaxError, match=message):
+        opened(**shelf | {f"{side}_vectors": change(*oracle.vectors(shelf["data"], side))})
+
+
+def test_a_judged_document_outside_the_collection_is_named_or_counted(shelf, tmp_path):
+    flags = one_file(shelf, tmp_path / "a.txt", rows=[*judgements(shelf), ("q0", "gone", 1)])
+    with pytest.raises(SmgjaxError, match="not in the collection: 'gone'"):
+        opened(**flags)
+    assert opened(**flags, skip_bad_rows=True).dropped == {"document not in the collection": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'{"_id": "q0", "text": "a"}\n{"_id"', "Line 2 of q.txt is not JSON"),
+        (b"q0 has no tab", "Line 1 of q.txt needs an id and a text"),
+        (b"q0\ta\n\nq0\tb", "Line 3 of q.txt gives 'q0' a second text"),
+        (b"q0\t\xe9", "--encoding"),
+        (b"q0\ta", "no text: 'q1', .* and 54 more"),
+    ],
+)
+def test_bad_texts_are_named(shelf, tmp_path, content, message):
+    (tmp_path / "q.txt").write_bytes(content)
+    with pytest.raises(SmgjaxError, match=message):
+        opened(**shelf, queries=tmp_path / "q.txt")
+
+
+def test_a_pool_is_the_top_by_cosine_and_by_bm25_or_a_run(shelf, tmp_path):
+    cosines, lexical = oracle.cosines(shelf["data"]), oracle.bm25(shelf["data"])
+    shortlist = opened(**shelf, pool=4).collection.shortlist
+    for row, by_cosine, by_words in zip(shortlist, cosines, lexical, strict=True):
+        top, listed = set(np.argsort(-by_cosine)[:4]), set(row[row >= 0])
+        bar = np.sort(by_words)[-4]
+        assert top | set(np.flatnonzero(by_words > bar + 1e-5)) <= listed
+        assert all(by_words[each] > bar - 1e-5 for each in listed - top)
+    lines = [f"q{q} Q0 d{d} 1 {d} mine\n" for q in range(60) for d in (7, 30, 5)]
+    (tmp_path / "run").write_text("".join(lines))
+    given = opened(**shelf, pool_run=tmp_path / "run", pool=2).collection
+    assert given.ranked.tolist() == [[7, 30]] * 60
+    (tmp_path / "run").write_text("".join(lines[3:]))
+    with pytest.raises(SmgjaxError, match="no line for these judged queries: 'q0'"):
+        opened(**shelf, pool_run=tmp_path / "run")
+
+
+def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):
+    library = pytest.importorskip("sentence_transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    documents = list(oracle.texts(shelf["data"], "corpus").values())
+    words = {w: i for i, w in enumerate(["?", *sorted({w for d in documents for w in d.split()})])}
+    tokenizer = Tokenizer(models.WordLevel(words, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    table = np.random.default_rng(0).standard_normal((len(words), 8), np.float32)
+    static = library.sentence_transformer.modules.StaticEmbedding(tokenizer, table)
+    library.SentenceTransformer(modules=[static]).save(
+        str(tmp_path / "model"), create_model_card=False
+    )
+    monkeypatch.setenv("SMGJAX_CACHE", str(tmp_path / "cache"))
+    flags = {"data": shelf["data"], "text_model": tmp_path / "model"}
+    found = opened(**flags).collection.vectors[1]
+    means = [table[[words[w] for w in each.split()]].mean(axis=0) for each in documents]
+    np.testing.assert_allclose(found, means, atol=1e-6)
+    asked, embed = [], embedding.embed
+    monkeypatch.setattr(embedding, "embed", lambda m, t, **k: asked.extend(t) or embed(m, t, **k))
+    changed = oracle.texts(shelf["data"], "corpus") | {"d3": "something new"}
+    opened(**flags, documents=changed)
+    assert asked == ["something new"]
+    smgjax.fit(out=tmp_path / "run", fixed_epochs=1, progress=False, **flags)
+    assert json.loads((tmp_path / "run" / "config.json").read_text())["settings"]["k"] == 10
+    (answer,) = smgjax.recommend(tmp_path / "run", query=documents[7], k=1).recommendations
+    assert answer.items == ("d7",)
