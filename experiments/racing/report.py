@@ -112,8 +112,8 @@ def searched(subject: str, cell: dict[str, Any]) -> str:
     rows = to_rows([*result.contenders, *result.references])
     said = [*(each for each in result.notices if "budget" in each), *result.verdict.sentences]
     blocks = [
-        f"{subject} trained {result.trained:,} candidates, and ended after "
-        f"{result.seconds.total:,.0f} s and at most {cell['peak_gb']:.1f} GB, on {cell['machine']}.",
+        f"{subject} trained {result.trained:,} candidates in {result.seconds.total:,.0f} s, "
+        f"verdict included, and at most {cell['peak_gb']:.1f} GB, on {cell['machine']}.",
         markdown([row | {"metric": f"`{row['metric']}`"} for row in rows]),
         "\n>\n".join("> " + line.replace("*", r"\*") for line in said),
     ]

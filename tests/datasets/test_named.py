@@ -70,7 +70,12 @@ def server(site, tmp_path, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize("name", NAMED)
+def test_a_beir_archive_is_downloaded_and_read_as_queries(server):
+    summary = load("NFCorpus").summary()
+    assert (summary.retrieval, summary.users, server.asked) == (True, 60, ["/nfcorpus.zip"])
+
+
+@pytest.mark.parametrize("name", sorted(NAMED.keys() - {"nfcorpus"}))
 def test_a_data_set_is_downloaded_once(server, name):
     first, second = load(name), load(name.upper())
     assert pairs(first) == pairs(second) == PAIRS

@@ -124,7 +124,7 @@ def test_the_dnn_recommends_for_a_new_user(tmp_path):
         exported(run, tmp_path / "out", "recommend_for", history=history, features=features, k=5)
         == new.items
     )
-    with pytest.raises(SmgjaxError, match="no feature 'town'. It has: age, city"):
+    with pytest.raises(SmgjaxError, match=r"no feature 'town'\. It has: age, city"):
         answer(run, history=history, features="town=Oslo")
 
 

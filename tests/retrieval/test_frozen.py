@@ -161,7 +161,7 @@ def test_what_makes_no_sense_is_refused(shelf, settings, message):
 
 @pytest.mark.parametrize("settings", [{"metric": MIX}, {"encoder": "hashing"}])
 def test_a_log_has_no_text(settings):
-    with pytest.raises(SmgjaxError, match="no text|has none"):
+    with pytest.raises(SmgjaxError, match=r"no text|has none"):
         evaluate({"data": "demo"}, **settings)
 
 
