@@ -1,5 +1,6 @@
 """Folding: items of a community that a user has nothing to do with, among that user's top ten."""
 
+import itertools
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from experiments.core.tables import markdown
 from experiments.lecture.site import Site, read_cell
 from smgjax.datasets.load import load
 from smgjax.models.closed_form import wals
-from smgjax.training import references
+from smgjax.ranking.measures import judged_users, measure
 
-K = 10
+K, DIMENSIONS, COMMUNITIES = 10, 8, 6
 _SIZE, _EACH = 60, 12
 _POSITIVES = smgjax.Loss("positives", lambda positive, _: (1 - positive) ** 2, negatives=0)
 _WAYS: dict[str, dict[str, Any]] = {
@@ -41,32 +42,40 @@ def foreign_share(top: NDArray[np.integer]) -> float:
 
 
 def run(site: Site) -> None:
-    count, seeds, epochs = (3, 1, 10) if site.smoke else (20, 3, 20)
+    seeds, epochs = (1, 20) if site.smoke else (3, 50)
 
     def compute() -> dict[str, Any]:
         shares: dict[str, list[float]] = {name: [] for name in (*_WAYS, "WALS")}
         for seed in range(seeds):
-            pairs = communities(count, seed)
+            pairs = communities(COMMUNITIES, seed)
             for name, way in _WAYS.items():
                 settings = {"encoder": "dnn", "fixed_epochs": epochs, "seed": seed, **way}
                 shares[name].append(foreign_share(_top_of_dnn(pairs, settings)))
             shares["WALS"].append(foreign_share(_top_of_wals(pairs)))
-        return {"communities": count, "epochs": epochs, "shares": shares}
+        return {"epochs": epochs, "shares": shares}
 
     site.cell("folding", compute)
 
 
 def _top_of_dnn(pairs: csr_array, settings: dict[str, Any]) -> NDArray[np.integer]:
     with tempfile.TemporaryDirectory() as place:
-        smgjax.fit(pairs, out=place, progress=False, **settings)
+        smgjax.fit(pairs, out=place, dimensions=DIMENSIONS, progress=False, **settings)
         found = smgjax.recommend(place, k=K).recommendations
     return np.array([list(map(int, each.items)) for each in found])
 
 
 def _top_of_wals(pairs: csr_array) -> NDArray[np.integer]:
-    settings, _ = references.tune("wals", load(pairs).development(), K)
-    scores = wals(pairs, **settings)(np.arange(pairs.shape[0]))
-    return np.argsort(-np.where(pairs.toarray(), -np.inf, scores), axis=1)[:, :K]
+    def top(train: csr_array, settings: tuple[float, float]) -> NDArray[np.integer]:
+        scores = wals(train, *settings, DIMENSIONS)(np.arange(train.shape[0]))
+        return np.argsort(-np.where(train.toarray(), -np.inf, scores), axis=1)[:, :K]
+
+    def fitness(settings: tuple[float, float]) -> float:
+        found = measure(top(split.train, settings)[users], split.held_out[users], K)
+        return found[f"ndcg@{K}"].mean()
+
+    split = load(pairs).development()
+    users = judged_users(split.held_out)
+    return top(pairs, max(itertools.product((1, 4, 16), (1, 4, 16)), key=fitness))
 
 
 def table(results: Path) -> str:
@@ -74,5 +83,7 @@ def table(results: Path) -> str:
         return markdown([])
     column = f"Share of the top {K} from other communities"
     rows = [{"Model": name, column: mean(each).text()} for name, each in cell["shares"].items()]
-    facts = cell["communities"], cell["epochs"], len(cell["shares"]["WALS"])
-    return markdown(rows) + "\n\n{} communities, {} epochs and {} seeds.".format(*facts)
+    facts = COMMUNITIES, DIMENSIONS, cell["epochs"], len(cell["shares"]["WALS"])
+    return markdown(rows) + "\n\n{} communities, {} dimensions, {} epochs and {} seeds.".format(
+        *facts
+    )

@@ -72,15 +72,15 @@ class _Pairs(NamedTuple):
     others: Any
 
 
-def wals(train: csr_array, regularisation: float, alpha: float) -> Scores:
+def wals(train: csr_array, regularisation: float, alpha: float, factors: int = FACTORS) -> Scores:
     """Hu, Koren and Volinsky's implicit ALS, from a fixed start.
 
     It lowers Σ c (x − u·v)² + λ (‖U‖² + ‖V‖²), where c is `alpha` for a pair and 1 elsewhere.
     """
     sides = _to_pairs(train), _to_pairs(train.T.tocsr())
     rng = np.random.default_rng(0)
-    users = np.zeros((train.shape[0], FACTORS), np.float32)
-    items = 0.01 * rng.standard_normal((train.shape[1], FACTORS), np.float32)
+    users = np.zeros((train.shape[0], factors), np.float32)
+    items = 0.01 * rng.standard_normal((train.shape[1], factors), np.float32)
     # A row with no pair has the solution 0, which conjugate gradients would only approach.
     items[train.sum(axis=0) == 0] = 0
     for _ in range(SWEEPS):

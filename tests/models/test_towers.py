@@ -31,11 +31,11 @@ def test_a_sparse_product_and_its_gradient(by_edges):
     table, slope = (rng.random((rows, 3), np.float32) for rows in matrix.shape[::-1])
 
     @jax.jit
-    def run(bags):
+    def run(bags, table, slope):
         value, backward = jax.vjp(lambda each: times(bags, each), table)
         return value, backward(slope)[0]
 
-    value, gradient = run(to_bags(oracle.sparse(matrix), by_edges=by_edges))
+    value, gradient = run(to_bags(oracle.sparse(matrix), by_edges=by_edges), table, slope)
     np.testing.assert_allclose(value, matrix @ table, rtol=1e-5)
     np.testing.assert_allclose(gradient, matrix.T @ slope, rtol=1e-5)
 
@@ -55,7 +55,7 @@ def test_an_autoencoders_loss(encoder, on_text):
     if isinstance(encoder, Vae):
         variances = np.exp(head(params.spread, sums) - 4)
         costs = 0.5 * (variances + codes**2 - np.log(variances) - 1).sum(axis=1) / x.shape[1]
-        codes = codes + np.sqrt(variances) * jax.random.normal(KEY, codes.shape)
+        codes = codes + np.sqrt(variances) * np.asarray(jax.random.normal(KEY, codes.shape))
     if isinstance(encoder, Hashing):
         codes = np.where(codes > 0, 1, -1) / np.sqrt(DIMENSIONS)
     errors = ((x - codes @ params.decoder.T / np.sqrt(x.shape[1])) ** 2).sum(axis=1)
