@@ -27,7 +27,14 @@ from smgjax.settings import lookup
 from smgjax.training.config import ComputeConfig
 
 _BOTH = ("lastfm/lightgcn", "ml-100k/mf")
-_SMOKE_SEARCH = {"population": 6, "generations": 1, "proxy_epochs": 2, "loss": "bpr", "seeds": 2}
+_SMOKE_SEARCH: dict[str, Any] = {
+    "population": 6,
+    "generations": 1,
+    "proxy_epochs": 2,
+    "loss": "bpr",
+    "seeds": 2,
+}
+_SMOKE_SEARCH |= {"finalists": 1, "rate": 0.02, "l2": 0.01}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,11 +13,8 @@ install_import_hook([f"smgjax.{name}" for name in _SHAPED], "beartype.beartype")
 # The suite keeps out of the user's cache, and its processes share what they compile.
 os.environ.setdefault("SMGJAX_CACHE", str(Path(__file__).parents[1] / ".smgjax_cache"))
 
-# On data this small, LLVM's optimiser takes far longer than the programs that it would speed up.
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-jax.config.update(
-    "jax_disable_most_optimizations", os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] == "1"
-)
+# JAX keeps millions of objects alive, and by default the collector walks them every few seconds.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -74,7 +74,7 @@ class DataConfig(Config):
         False, "Let an item that a user already has be held out, scored and recommended again."
     )
     user_features: str | Any | None = setting(
-        None, "For --encoder=dnn: a CSV or Parquet table with a header, and a row for each user."
+        None, "For the dnn encoder: a CSV or Parquet table with a header, and a row for each user."
     )
     queries: str | Any | None = setting(None, "The queries' texts: JSON lines, TSV or CSV.")
     documents: str | Any | None = setting(None, "The documents' texts: JSON lines, TSV or CSV.")

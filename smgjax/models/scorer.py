@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -77,8 +78,7 @@ class FormulaScorer(Scorer):
         return Machine(self.language.operators, self.language.max_operations, self.lockstep)
 
     def encode(self, metric: Tree) -> Any:
-        circuit = to_circuit(metric, expand=self.native)
-        return to_program(hoist(circuit)) if self.native else self.machine.encode(circuit)[0]
+        return _encoded(self, metric)
 
     def init(self, key: Array, dimensions: int) -> FormulaParams:
         return initial_params(dimensions)
@@ -107,6 +107,12 @@ class FormulaScorer(Scorer):
 
     def floats_per_pair(self, dimensions: int) -> int:
         return dimensions * (1 if self.native else self.language.max_operations + 8)
+
+
+@functools.lru_cache(maxsize=64)  # A training asks again at each validation.
+def _encoded(scorer: FormulaScorer, metric: Tree) -> Any:
+    circuit = to_circuit(metric, expand=scorer.native)
+    return to_program(hoist(circuit)) if scorer.native else scorer.machine.encode(circuit)[0]
 
 
 def _for_each_user(users: int, v: Array, features: Array) -> tuple[Array, Array]:

@@ -159,6 +159,7 @@ class _Shortcut(NamedTuple):
     used: Any
 
 
+@functools.lru_cache(maxsize=64)  # A training asks again at each validation.
 def _shortcut(scorer: Scorer, metric: Any) -> _Shortcut | None:
     if not isinstance(scorer, FormulaScorer):
         return None

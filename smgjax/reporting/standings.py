@@ -6,7 +6,6 @@ from smgjax.reporting.contents import Contents
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import trained_with
 from smgjax.verdict.records import Evaluation, ndcg
-from smgjax.verdict.sentences import called
 
 _BADGES = {"better": "Better", "no_difference": "No difference", "worse": "Worse on test"}
 
@@ -48,8 +47,9 @@ def headline(contents: Contents) -> Headline:
     if verdict.outcome == "better":
         title, role = "Use this formula", "The winner"
     else:
+        usual = "cosine" if contents.config.data["retrieval"] else "the dot product"
         own = contents.config.settings["against"] is not None
-        title = "Keep the formula that you have" if own else f"Keep {called(verdict.baseline)}"
+        title = "Keep the formula that you have" if own else f"Keep {usual}"
         won = winner.metric == verdict.baseline
         role = "The baseline, which won" if won else "Best on validation, but not recommended"
     badge = _BADGES[verdict.outcome]

@@ -1,6 +1,9 @@
+import contextlib
 import json
+import re
 import shutil
 import signal
+import sqlite3
 import time
 
 import filelock
@@ -9,6 +12,12 @@ import pytest
 import smgjax
 from smgjax.commands.progress import Progress
 from tests.commands import small
+
+
+def trainings_in(folder):
+    with contextlib.closing(sqlite3.connect(folder / "checkpoint.sqlite")) as database:
+        keys = [key for (key,) in database.execute("SELECT key FROM entries")]
+    return sum(bool(re.fullmatch(r"[0-9a-f]{32}/\d+", key)) for key in keys)
 
 
 def contents(folder):
@@ -59,10 +68,8 @@ def test_a_race_resumes_without_training_anything_twice(
             smgjax.search(log, out=tmp_path / "broken", **small.RACE)
     monkeypatch.setattr(population, "fit_group", counted)
     resumed = smgjax.search(log, out=tmp_path / "broken", **small.RACE)
-    on_resuming = len(trained)
-    smgjax.search(log, out=tmp_path / "whole", **small.RACE)
     assert small.findings(resumed) == small.findings(race_run[1])
-    assert on_resuming <= len(trained) - on_resuming - after
+    assert 0 < len(trained) <= trainings_in(race_run[0]) - after
 
 
 def test_a_finished_run_is_returned_as_it_is(log, es_run):

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -99,8 +98,6 @@ print(re.search(r"VmHWM:\\s*(\\d+) kB", pathlib.Path("/proc/self/status").read_t
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads the peak memory from /proc.")
 def test_the_mlp_ranks_100_000_items_for_1024_users_in_under_2_gb():
     """With 16 dimensions, to be quick. The first layer for all pairs would still take 6.5 GB."""
-    optimised = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
-    program = [sys.executable, "-c", LARGE_RANKING]
-    done = subprocess.run(program, capture_output=True, text=True, env=optimised)
+    done = subprocess.run([sys.executable, "-c", LARGE_RANKING], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) * 1024 < 2e9

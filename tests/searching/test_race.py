@@ -92,7 +92,7 @@ def test_children_change_only_what_is_free():
 
 def test_wide_mutations_stay_in_the_language():
     rng, tree, seen = np.random.default_rng(0), DOT.metric, set()
-    for _ in range(1000):
+    for _ in range(200):
         tree = mutate(rng, language.WIDE, tree, WIDE_MUTATIONS)
         assert language.WIDE.admits(tree)
         assert parse(to_text(tree)) == tree

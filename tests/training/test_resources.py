@@ -88,7 +88,7 @@ def test_a_large_graph_is_not_held_dense():
 def test_the_estimate_covers_what_xla_allocates():
     holdout = Holdout(*[sparse(small_matrix(300, 500))] * 2)
     setup = world.setup_for(world.ROUTES["vmap"], PAPER, dimensions=64, batch_size=2048, loss="bpr")
-    job, data = world.job(world.FORMULAS[0]), to_data(setup, holdout.train)
+    job, data = world.job(world.FORMULAS[0]), to_data(setup, holdout)
     trainer, mesh = setup.trainer(job.candidate), Devices(tuple(jax.devices()[:1]), 4).mesh
     spec = jax.tree.map(lambda leaf: np.stack([leaf] * 4), to_spec(trainer, job))
     state = jax.eval_shape(mapped_init(trainer, mesh), data, spec)
