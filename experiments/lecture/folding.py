@@ -49,7 +49,13 @@ def run(site: Site) -> None:
         for seed in range(seeds):
             pairs = communities(COMMUNITIES, seed)
             for name, way in _WAYS.items():
-                settings = {"encoder": "dnn", "fixed_epochs": epochs, "seed": seed, **way}
+                settings = {
+                    "encoder": "dnn",
+                    "l2": 0.0,
+                    "fixed_epochs": epochs,
+                    "seed": seed,
+                    **way,
+                }
                 shares[name].append(foreign_share(_top_of_dnn(pairs, settings)))
             shares["WALS"].append(foreign_share(_top_of_wals(pairs)))
         return {"epochs": epochs, "shares": shares}

@@ -15,7 +15,7 @@ from smgjax.models.autoencoders import Hashing
 from smgjax.runs.results import EvaluateResult
 from smgjax.runs.tables import to_rows
 
-BITS = 256
+BITS = 128
 _HAMMING = {"dimensions": BITS, "metric": "dot(u, v)"}
 _PROJECTIONS = "text-projections"
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from smgjax.models.autoencoders import Autoencoder
+from smgjax.models.autoencoders import Autoencoder, Hashing
 from smgjax.models.encoder import Encoder
 from smgjax.models.frozen import Frozen
 from smgjax.models.towers import Dnn, Dssm
@@ -36,7 +36,7 @@ class Recipe:
 PAPER = Recipe(2048, 1e-3, 1e-4, epochs=1000, validate_every=10, patience=100, sample_by="user")
 
 _FROZEN = Recipe(256, 0.01, 0.0, 16, 2, 4, "user", 2, 2, ("softmax",), fixed_steps=8)
-_RECONSTRUCTING = Recipe(256, 0.01, 1.0, 40, 2, 8, "user", 4, 2, ("none",), fixed_steps=10)
+_RECONSTRUCTING = Recipe(256, 0.04, 0.1, 30, 2, 6, "user", 4, 2, ("none",), fixed_steps=10)
 _MATCHING = Recipe(4096, 0.01, 1e-4, 40, 2, 6, "user", 3, 2, ("dssm", "siamese"), fixed_steps=10)
 
 _FEW_STEPS = 8
@@ -60,13 +60,15 @@ def _usual(name: str | None, pairs: int, encoder: Encoder) -> Recipe:
     match encoder:
         case Frozen():
             return _FROZEN
+        case Hashing():
+            return dataclasses.replace(_RECONSTRUCTING, l2=0.01)
         case Autoencoder():
             return _RECONSTRUCTING
         case Dssm(shared=shared):
             return dataclasses.replace(_MATCHING, losses=_MATCHING.losses[:: -1 if shared else 1])
         case Dnn():
             usual = fast(pairs, propagates=False)
-            return dataclasses.replace(usual, l2=3e-3, losses=("softmax", "bpr", "hinge"))
+            return dataclasses.replace(usual, losses=("softmax", "bpr", "hinge"))
     return PAPER if name == "paper" else fast(pairs, propagates(encoder))
 
 

@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_to_the_unbroken_one(log, tmp_path, how):
     assert small.findings(resumed) == small.findings(unbroken)
 
 
-@pytest.mark.parametrize("after", [5, 30, 90])
+@pytest.mark.parametrize("after", [5, 30, 60])
 def test_a_race_resumes_without_training_anything_twice(
     log, tmp_path, race_run, monkeypatch, after
 ):
