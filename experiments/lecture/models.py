@@ -56,7 +56,9 @@ def run(site: Site) -> None:
 
 
 def _evaluate(site: Site, name: str) -> dict[str, Any]:
-    settings = ROWS[name][1] | ({"dimensions": 8, "epochs": 2} if site.smoke else {})
+    settings: dict[str, Any] = ROWS[name][1] | (
+        {"dimensions": 8, "epochs": 2} if site.smoke else {}
+    )
     dataset = site.texts if name.startswith("text") else site.log
     if name == _PROJECTIONS:
         dataset = projected(dataset, settings["dimensions"])

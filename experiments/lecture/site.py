@@ -24,7 +24,7 @@ class Site:
 
     results: Path
     runs: Path
-    vectors: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    vectors: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     models: Sequence[str] = ()
     smoke: bool = False
 

@@ -67,7 +67,7 @@ def transferred(
         model = Model(vectors[0], vectors[1], params)
         job = Job(dataclasses.replace(setup.candidate(tree), metric=tree), 0, 0)
         per_user = judge(job, model)
-        means = per_user and {name: float(each.mean()) for name, each in per_user.items()}
+        means = {name: float(each.mean()) for name, each in (per_user or {}).items()} or None
         learned = to_text(served.trained_tree if own else tree)
         outcome = Outcome("ok" if means else "diverged", 0, means, learned, model=model)
         entries.append(Entry(job.candidate, [outcome], [outcome]))

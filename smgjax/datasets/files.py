@@ -111,7 +111,8 @@ def _read_folder(folder: Entry, config: DataConfig) -> Log:
 
 def split_files(folder: Entry) -> dict[int, Entry]:
     """The files of a folder that are named for a part."""
-    entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
+    entries: list[Entry] = [*folder.iterdir()]
+    entries.sort(key=lambda entry: entry.name)
     found = {}
     for part, pattern in _PART_NAMES.items():
         own = [each for each in entries if _named(pattern, each) and not _named(_NOT_DATA, each)]

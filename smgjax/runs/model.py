@@ -78,7 +78,7 @@ def to_saved(
 
 
 def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:
-    schema = dataset.features and dataset.features.schema
+    schema = None if dataset.features is None else dataset.features.schema
     inputs = Inputs(model.towers, isinstance(encoder, Hashing), schema=schema)
     if (collection := dataset.collection) is None:
         return inputs

@@ -62,7 +62,7 @@ class Served:
     ) -> Ranking:
         """The top K for any vectors. `asked` has the counts of their queries' words."""
         inputs, items, shortlist = self.saved.inputs, np.asarray(self.saved.model.items), None
-        bm25 = inputs.words and Bm25(inputs.words, inputs.postings, asked)
+        bm25 = None if inputs.words is None else Bm25(inputs.words, inputs.postings, asked)
         if self.radius is not None:
             shortlist = pools.to_shortlist([self._buckets.within(v, self.radius) for v in vectors])
         elif inputs.pool:

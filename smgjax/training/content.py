@@ -1,6 +1,7 @@
 """Putting on the device what an encoder and a formula read, besides the pairs."""
 
 import weakref
+from typing import Any
 
 import jax
 from jaxtyping import Array
@@ -25,7 +26,7 @@ def to_content(setup: Setup, holdout: Holdout) -> Content:
     if not isinstance(encoder, TowerEncoder):
         if collection is not None and collection not in _VECTORS:
             _VECTORS[collection] = jax.device_put(collection.vectors)
-        return content._replace(vectors=collection and _VECTORS[collection])
+        return content._replace(vectors=None if collection is None else _VECTORS[collection])
     if collection is None:
         features = holdout.features and holdout.features.rows
         matrices = {"user_bags": unit_rows(holdout.train), "user_features": features}
@@ -34,5 +35,5 @@ def to_content(setup: Setup, holdout: Holdout) -> Content:
         _, queries, documents = collection.texts.bags(encoder.terms, encoder.vocabulary)
         matrices = {"user_bags": queries, "item_bags": documents}
     by_edges = setup.route.schedule == "vmap"
-    given = {name: each for name, each in matrices.items() if each is not None}
-    return content._replace(**{k: to_bags(each, by_edges=by_edges) for k, each in given.items()})
+    bags: Any = {k: to_bags(x, by_edges=by_edges) for k, x in matrices.items() if x is not None}
+    return content._replace(**bags)

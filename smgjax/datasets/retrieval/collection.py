@@ -68,7 +68,7 @@ class Collection:
 def find_copies(ids: Sequence[str], texts: Texts | None, vectors: Floats | None) -> list[list[int]]:
     """`Collection.copies`, by the texts or else by the vectors."""
     rows = () if vectors is None else (hashlib.sha256(row.data).digest() for row in vectors)
-    first: dict[str | bytes, int] = {}
+    first: dict[object, int] = {}
     later = collections.defaultdict(list)
     for place, content in enumerate(rows if texts is None else texts.documents):
         if (original := first.setdefault(content, place)) != place:
