@@ -104,6 +104,7 @@ def test_mec_is_a_switch(log, tmp_path):
 
 
 @pytest.mark.parametrize("kernels", ["auto", "jax"])
+@pytest.mark.slow
 def test_more_generations_compile_nothing(log, tmp_path, compilations, kernels):
     smgjax.search(log, out=tmp_path, **small.ES | {"generations": 0, "kernels": kernels})
     compilations.clear()

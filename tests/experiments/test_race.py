@@ -49,6 +49,7 @@ def test_proxies_are_judged_on_distinct_good_formulas(part):
     assert f"{ours['correlation']:.2f}" in table
 
 
+@pytest.mark.slow
 def test_the_contest_compares_each_winner_with_the_races(part, smoke, monkeypatch):
     flags = {"seconds": 0, "seeds": 1, "variants": ["es", "surrogate"]}
     table, cells = part("contest", **flags)
@@ -68,6 +69,7 @@ def test_the_default_search_is_shown_with_its_verdict(part, monkeypatch):
     assert f"`{result['winner']['metric']}`" in table and "/" not in result["out"]
 
 
+@pytest.mark.slow
 def test_calibration_counts_every_trial(part):
     table, cells = part("calibration", seeds=1)
     assert sum(cells["itself-planted-mf"]["outcomes"].values()) == 2

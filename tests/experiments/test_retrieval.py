@@ -41,6 +41,7 @@ def test_the_table_of_models(part):
     assert len(cells) == 3
 
 
+@pytest.mark.slow
 def test_positives_alone_fold_communities_together(part):
     assert folding.foreign_share(np.tile([0, 60], (120, 1))) == 0.5
     alone, *others = (share for (share,) in part("folding")[1]["folding"]["shares"].values())

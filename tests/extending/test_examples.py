@@ -36,6 +36,7 @@ def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
     assert result["test"]["ndcg@20"] > 0.3  # A random order gives about 0.03.
 
 
+@pytest.mark.slow
 def test_a_search_with_a_users_operator_compiles_once(tmp_path, compilations):
     log, out = small.write_log(tmp_path / "log.csv"), tmp_path / "run"
     settings = small.ES | {"operators": LORENTZ, "method": "random"}

@@ -41,6 +41,7 @@ def test_the_kernels_are_built_wherever_there_is_a_compiler():
     assert build.unavailable() is None
 
 
+@pytest.mark.slow
 def test_under_the_address_sanitizer(kernels):
     # The sanitizer wraps C++ exceptions, so it must find their library already loaded.
     libraries = [

@@ -96,6 +96,7 @@ print(re.search(r"VmHWM:\\s*(\\d+) kB", pathlib.Path("/proc/self/status").read_t
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads the peak memory from /proc.")
+@pytest.mark.slow
 def test_the_mlp_ranks_100_000_items_for_1024_users_in_under_2_gb():
     """With 16 dimensions, to be quick. The first layer for all pairs would still take 6.5 GB."""
     done = subprocess.run([sys.executable, "-c", LARGE_RANKING], capture_output=True, text=True)

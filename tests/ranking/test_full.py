@@ -219,6 +219,7 @@ def test_an_operator_of_the_users_own(world):
     np.testing.assert_array_equal(top.items, best(scores, world.seen, K))
 
 
+@pytest.mark.slow
 def test_a_large_ranking_stays_under_two_gigabytes(scorer):
     """Counts the buffers of the compiled program, which is the same one for every formula."""
     users, items, tree = 1024, 100_000, parse("l1_norm(add(u, v))")

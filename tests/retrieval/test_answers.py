@@ -75,6 +75,7 @@ def test_pgvector_is_refused_a_hybrid(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("encoder", ["vae", "hashing", "siamese"])
+@pytest.mark.slow
 def test_a_text_model_learns_the_topics_and_reads_a_new_query(shelf, fitted, tmp_path, encoder):
     run = fitted(encoder=encoder, fixed_epochs=10, batch_size=64, rate=0.05)
     saved, texts = read_model(run), oracle.texts(shelf["data"], "queries")

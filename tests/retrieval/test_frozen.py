@@ -20,11 +20,11 @@ def evaluate(flags, **settings):
     return smgjax.evaluate(**flags | settings, progress=False).results
 
 
-@pytest.mark.parametrize("kernels", ["auto", "jax"])
-def test_figures_are_trec_evals_from_the_scores_and_from_the_run_files(shelf, tmp_path, kernels):
+@pytest.mark.parametrize("schedule", ["auto", pytest.param("vmap", marks=pytest.mark.slow)])
+def test_figures_are_trec_evals_from_the_scores_and_from_the_run_files(shelf, tmp_path, schedule):
     folder, l1 = shelf["data"], "lexical - l1_distance(unit(u), unit(v))"
     asked = {"metric": ["cos(u, v)", MIX, l1], "baseline": ["bm25", "popularity", "wals"]}
-    *results, skipped = evaluate(shelf, out=tmp_path, kernels=kernels, **asked)
+    *results, skipped = evaluate(shelf, out=tmp_path, schedule=schedule, **asked)
     judgements, cosines, lexical = (
         oracle.qrels(folder, "test"),
         oracle.cosines(folder),

@@ -64,6 +64,7 @@ def steered_by_each_network():
     return [trial.describe() for trial in trials_of(history)]
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_history():
     script = f"import json, {__name__} as t; print(json.dumps(t.steered_by_each_network()))"
     other = subprocess.run(

@@ -106,6 +106,7 @@ def test_tied_items_agree(fitted, tmp_path):
     assert (result.serving, result.agreement) == ("index", 1)
 
 
+@pytest.mark.slow
 def test_a_users_own_operator_is_exported_or_named(fitted, tmp_path):
     run = fitted("-l2_norm(larger(u, v))", operators=(own.LARGER,))
     assert smgjax.export(run, out=tmp_path / "a", operators=own.LARGER).agreement == 1

@@ -141,6 +141,7 @@ def test_two_processes_share_jobs_and_notice_a_disagreement_or_a_departure(start
     assert "Another process has stopped" in leader[3]
 
 
+@pytest.mark.slow
 def test_a_search_on_two_processes_is_killed_and_resumes_on_three(start, tmp_path):
     def together(count):
         place = f"--coordinator={free_address()}", f"--processes={count}"

@@ -85,6 +85,7 @@ def test_a_large_graph_is_not_held_dense():
     assert (GPU.products(6040, 3706), GPU.products(29_858, 40_981)) == ("dense", "edges")
 
 
+@pytest.mark.slow
 def test_the_estimate_covers_what_xla_allocates():
     holdout = Holdout(*[sparse(small_matrix(300, 500))] * 2)
     setup = world.setup_for(world.ROUTES["vmap"], PAPER, dimensions=64, batch_size=2048, loss="bpr")

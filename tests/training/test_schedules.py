@@ -34,6 +34,7 @@ def test_each_route_agrees_with_pure_jax_on_one_candidate_at_a_time(route):
     assert_agree(fit_all(fit_for(route), population()), fit_all(fit_for("jax"), population()))
 
 
+@pytest.mark.slow
 def test_an_operator_with_no_kernel_runs_in_jax_beside_the_native_tables():
     plain = dataclasses.replace(world.CUBE, expand=None)
     formula = parse(job(FORMULAS[3]).candidate.name, [plain])
@@ -58,6 +59,7 @@ for index, outcome in enumerate(fit_all(make_fit(setup, world.HOLDOUT, 5), world
 """
 
 
+@pytest.mark.slow
 def test_four_devices_agree_with_one(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", FOUR_DEVICES, tmp_path],
@@ -107,6 +109,7 @@ def test_new_formulas_and_settings_compile_nothing(route, compilations):
     assert len(compilations) == 1
 
 
+@pytest.mark.slow
 def test_memory_levels_off_over_a_thousand_formulas():
     fit, formulas, sizes = fit_for("native"), distinct_formulas(1000), []
     for part in (formulas[:300], formulas[300:]):
@@ -171,6 +174,7 @@ def test_jobs_that_are_no_longer_wanted_are_stopped():
 @pytest.mark.parametrize(
     ("encoder", "metric"), [("mf", DOT), ("lightgcn", DOT), ("ncf", "mlp"), ("mf", "transcf")]
 )
+@pytest.mark.slow
 def test_models_learn_what_popularity_cannot_tell(encoder, metric):
     """By chance, 5 of a user's 42 unseen items recall 0.12. Knowing the group gives 0.83."""
     setup = world.setup_for(ROUTES["native"], encoder=encoder)
