@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import smgjax
 from smgjax import SmgjaxError
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
-from smgjax.datasets.retrieval import embedding
+from smgjax.datasets.retrieval import embedding, pools
 from smgjax.inputs import tokens
 from tests.retrieval import shelf as oracle
 
@@ -164,6 +165,17 @@ def test_a_pool_is_the_top_by_cosine_and_by_bm25_or_a_run(shelf, tmp_path):
     (tmp_path / "run").write_text("".join(lines[3:]))
     with pytest.raises(SmgjaxError, match="no line for these judged queries: 'q0'"):
         opened(**shelf, pool_run=tmp_path / "run")
+
+
+def test_a_pool_is_built_in_the_memory_of_one_block(monkeypatch):
+    monkeypatch.setattr(pools, "_SCORES_AT_ONCE", 2**18)
+    rng = np.random.default_rng(0)
+    vectors = tuple(rng.standard_normal((rows, 4), np.float32) for rows in (200, 50_000))
+    tracemalloc.start()
+    pools.leading(vectors, None, 10)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8e6  # A number for each pair would take 40 MB.
 
 
 def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):

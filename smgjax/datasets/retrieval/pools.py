@@ -30,8 +30,8 @@ def leading(vectors: tuple[Floats, Floats] | None, bm25: Bm25 | None, size: int)
 
 
 def best(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:
-    """The places of the highest scores, in no order."""
-    return np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
+    """The places of the highest scores, in no order. A view would keep every place alive."""
+    return np.argpartition(-scores, min(count, len(scores)) - 1)[:count].copy()
 
 
 def best_matches(scores: Floats, count: int) -> NDArray[np.intp]:
