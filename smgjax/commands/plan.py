@@ -69,7 +69,9 @@ _LARGE_LADDER = (
     Thrift(1 / 64, 2, 3, 1 / 30, 5000),
     Thrift(1 / 64, 1, 3, 1 / 60, 5000),
     Thrift(1 / 64, 1, 1, 1 / 60, 5000),
+    Thrift(1 / 64, 1, 1, 1 / 100, 2000),
     Thrift(1 / 64, 1, 1, 1 / 150, 2000),
+    Thrift(1 / 64, 1, 1, 1 / 300, 2000),
 )
 """Trainings on all users cost the most there, and learn the most in an epoch."""
 
