@@ -214,7 +214,7 @@ def _announce(progress: Progress, study: Study, plan: Plan) -> None:
     cuts = [
         (thrift.share < 1, f"tuning on {thrift.share:.0%} of the users"),
         (thrift.finalists < study.config.finalists, f"{thrift.finalists} of the finalists"),
-        (thrift.epochs < 1, f"{thrift.epochs:.0%} of the recipe's most epochs"),
+        (thrift.epochs < 1, f"{100 * thrift.epochs:.2g}% of the recipe's most epochs"),
         (
             (thrift.judged or pairs.shape[0]) < pairs.shape[0],
             f"at most {thrift.judged} users scored",
