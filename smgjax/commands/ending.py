@@ -21,7 +21,7 @@ from smgjax.training import references
 from smgjax.training.jobs import Candidate
 from smgjax.training.population import make_ranker
 from smgjax.training.subsets import limit_judged, sample_users
-from smgjax.verdict import contenders, finals, tuning
+from smgjax.verdict import contenders, finals, sentences, tuning
 from smgjax.verdict.breakdown import break_down
 from smgjax.verdict.contenders import Field, Roles
 from smgjax.verdict.finals import Entry
@@ -105,7 +105,8 @@ def _tune(
         nonlocal done
         needed = trainings * (bench.elapsed() - began) / done
         done += trainings
-        if number > tuning.ROUNDS:
+        # After a sample, any time left belongs to the trainings on all users.
+        if number > (tuning.ROUNDS if thrift.share >= 1 else thrift.rounds):
             return False
         needed += spare * (number > thrift.rounds)
         if not (allowed := _allows(bench, plan, f"tuning/{number}", needed)):
@@ -201,6 +202,10 @@ def _verdict(
     reference = None if scores is None else (leader.metric, scores)
     verdict, evaluations = judge(entries, roles, reference, users, k)
     pair = [entries[place] for place in shown]
+    (trained,) = pair[1].validated
+    if trained.epochs == trained.curve[-1][0] < setup.recipe.epochs:
+        caution = sentences.cut_short_line(trained.epochs)
+        verdict = dataclasses.replace(verdict, sentences=(*verdict.sentences, caution))
     models = [model for entry in pair if (model := entry.tested[0].model) is not None]
     if roles.winner != roles.baseline and len(models) == 2:
         ranker = make_ranker(setup, final)

@@ -55,6 +55,13 @@ def previous_line(previous: str, comparison: Comparison | None, measure: str) ->
     )
 
 
+def cut_short_line(epochs: int) -> str:
+    return (
+        f"Caution: the time budget stopped the baseline at epoch {epochs}, its best so far. This "
+        "verdict may only reward a fast start, and a larger --time_budget would tell."
+    )
+
+
 def folds_line(pooled: Comparison, folds: int, queries: int, measure: str) -> str:
     return (
         f"Cross-validated: each of {queries:,} queries was tested once, by one of {folds} searches "

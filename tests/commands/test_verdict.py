@@ -88,3 +88,4 @@ def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp
     result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE)
     assert "The time budget ended trainings on all users at epoch 1." in result.notices
     assert {each.settings["epochs"] for each in result.contenders} == {1}
+    assert "stopped the baseline at epoch 1" in result.verdict.sentences[-1]
