@@ -17,15 +17,18 @@ from pathlib import Path
 from absl import app
 
 from experiments import (
+    claims,
     figure1b,
     figure3,
     loading,
     pipeline,
+    reference,
     retrieval,
     table2,
     table3,
     table4,
     table5,
+    tuned,
 )
 from experiments.core.cells import RESULTS, ROOT
 from experiments.racing import report as racing
@@ -43,6 +46,8 @@ Tables = Mapping[str, Callable[[Path], str]]
 
 TABLES: Tables = {
     **{each.name: functools.partial(each.markdown, figures_at=_RESULTS) for each in PAPER},
+    "claims": claims.table,
+    "tuned": tuned.table,
     "speed": report.candidates,
     "speed-search": report.search,
     "speed-finalists": report.finalists,
@@ -54,6 +59,7 @@ TABLES: Tables = {
     "race-default": racing.default,
     "race-calibration": racing.calibration,
     **{f"retrieval-{name}": table for name, (_, table) in retrieval.PARTS.items()},
+    **{f"reference-{name}": part for name, part in reference.PARTS.items()},
 }
 """Each takes the folder of results, and gives Markdown."""
 

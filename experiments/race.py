@@ -18,7 +18,7 @@ from typing import Any
 
 from absl import app, flags
 
-from experiments.core.cells import RESULTS, ROOT, SMOKE_DATA, kept, save
+from experiments.core.cells import RESULTS, RUNS, SMOKE_DATA, kept, save
 from experiments.racing import arena, calibration, contest, default, proxy, report
 from experiments.timing.apart import apart
 from smgjax.commands.workbench import start_jax
@@ -136,7 +136,7 @@ def run(part: str, plan: Plan) -> str:
 def main(_: list[str]) -> None:
     given = flags.FLAGS
     smoke = Path(tempfile.mkdtemp(prefix="smgjax-smoke-")) if given.smoke else None
-    places = (smoke, smoke) if smoke else (RESULTS, ROOT / "runs" / "experiments")
+    places = (smoke, smoke) if smoke else (RESULTS, RUNS)
     names = [field.name for field in dataclasses.fields(Plan)][2:]
     settings: dict[str, Any] = {name: given[name].value for name in names}
     try:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from experiments.core.cells import RESULTS, ROOT
+from experiments.core.cells import RESULTS, RUNS
 from experiments.lecture import folding, models, searches
 from experiments.lecture.site import Site
 from smgjax.errors import SmgjaxError
@@ -37,7 +37,7 @@ def run(part: str, site: Site) -> str:
 def main(_: list[str]) -> None:
     given = flags.FLAGS
     smoke = Path(tempfile.mkdtemp(prefix="smgjax-smoke-")) if given.smoke else None
-    places = (smoke, smoke) if smoke else (RESULTS, ROOT / "runs" / "experiments")
+    places = (smoke, smoke) if smoke else (RESULTS, RUNS)
     names = ("query_vectors", "document_vectors")
     vectors = {name: given[name].value for name in names if given[name].value}
     try:

@@ -48,15 +48,20 @@ def tabulate(sheet: Sheet) -> list[Table]:
 
 
 def speed_up(found: Finding, results: Sequence[Result]) -> str:
-    """Against vanilla evolution with the same data, budget, seed and machine."""
+    own = factors(found, [each for each in results if each.row == ROWS[0].name])
+    return mean(own).text(".1f") if own else "no vanilla run to match"
+
+
+def factors(found: Finding, slower: Sequence[Result]) -> list[float]:
+    """Each search's speed-up on one with the same data, budget, seed and machine, if all have one."""
 
     def conditions(result: Result) -> tuple[object, ...]:
         return result.fingerprint, result.budget, result.seed, result.machine
 
-    vanilla = {conditions(each): _seconds(each) for each in results if each.row == ROWS[0].name}
-    if not all(conditions(each) in vanilla for each in found.results):
-        return "no vanilla run to match"
-    return mean([vanilla[conditions(each)] / _seconds(each) for each in found.results]).text(".1f")
+    others = {conditions(each): _seconds(each) for each in slower}
+    if not all(conditions(each) in others for each in found.results):
+        return []
+    return [others[conditions(each)] / _seconds(each) for each in found.results]
 
 
 def _seconds(result: Result) -> float:

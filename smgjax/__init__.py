@@ -18,26 +18,41 @@ if TYPE_CHECKING:
     from smgjax.datasets.summary import DataSummary
     from smgjax.errors import SmgjaxError
     from smgjax.metrics.tree import Kind, Operator
-    from smgjax.models.encoder import Encoder
+    from smgjax.models.encoder import Encoder, Lookup
+    from smgjax.models.interactions import Batch, Interactions
     from smgjax.models.losses import Loss
     from smgjax.reporting.page import ReportResult
     from smgjax.runs.results import EvaluateResult, SearchResult
-    from smgjax.serving.results import Explanation, ExportResult, FitResult, RecommendResult
+    from smgjax.serving.results import (
+        Explanation,
+        ExportResult,
+        FitResult,
+        Recommendation,
+        RecommendResult,
+    )
+    from smgjax.verdict.records import Comparison, Evaluation, Verdict
 
 __all__ = [
+    "Batch",
+    "Comparison",
     "DataSummary",
     "Encoder",
     "EvaluateResult",
+    "Evaluation",
     "Explanation",
     "ExportResult",
     "FitResult",
+    "Interactions",
     "Kind",
+    "Lookup",
     "Loss",
     "Operator",
     "RecommendResult",
+    "Recommendation",
     "ReportResult",
     "SearchResult",
     "SmgjaxError",
+    "Verdict",
     "data",
     "evaluate",
     "explain",
@@ -49,19 +64,26 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Batch": "models.interactions",
+    "Comparison": "verdict.records",
     "DataSummary": "datasets.summary",
     "Encoder": "models.encoder",
     "EvaluateResult": "runs.results",
+    "Evaluation": "verdict.records",
     "Explanation": "serving.results",
     "ExportResult": "serving.results",
     "FitResult": "serving.results",
+    "Interactions": "models.interactions",
     "Kind": "metrics.tree",
+    "Lookup": "models.encoder",
     "Loss": "models.losses",
     "Operator": "metrics.tree",
     "RecommendResult": "serving.results",
+    "Recommendation": "serving.results",
     "ReportResult": "reporting.page",
     "SearchResult": "runs.results",
     "SmgjaxError": "errors",
+    "Verdict": "verdict.records",
 }
 
 

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import platformdirs
 
+from smgjax.settings import to_path
+
 
 def cache_folder(purpose: str) -> Path:
     """A folder under `$SMGJAX_CACHE`, or else the user's cache. It is not created here."""
-    return Path(os.environ.get("SMGJAX_CACHE") or platformdirs.user_cache_dir("smgjax")) / purpose
+    root = os.environ.get("SMGJAX_CACHE") or platformdirs.user_cache_dir("smgjax")
+    return to_path(root, "$SMGJAX_CACHE") / purpose

@@ -7,12 +7,16 @@ import collections
 import dataclasses
 import functools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+
+MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
+"""How a table spells a number that it does not have."""
 
 
 def tokens(texts: Sequence[str], kind: str, language: str) -> Iterator[list[str]]:
@@ -96,6 +100,8 @@ class Schema:
             if not (text := "" if value is None else str(value).strip()):
                 continue
             if name in self.numbers:
+                if text.casefold() in MISSING:
+                    continue
                 column, mean, deviation = self.numbers[name]
                 if not np.isfinite(number := to_number(text)):
                     raise ValueError(f"The feature {name} takes a number, not {text!r}.")
@@ -127,14 +133,15 @@ class Tower(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def _sentence_model(name: str) -> Any:
+def _sentence_model(name: str, version: object) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(name)
+    return SentenceTransformer(os.path.expanduser(name))  # noqa: PTH111
 
 
-def embed(name: str, texts: Sequence[str], *, queries: bool) -> np.ndarray:
-    model = _sentence_model(name)
+def embed(name: str, texts: Sequence[str], *, queries: bool, version: object = None) -> np.ndarray:
+    """The model is loaded again when `version` changes."""
+    model = _sentence_model(name, version)
     encode = model.encode_query if queries else model.encode_document
     return np.asarray(encode(list(texts), show_progress_bar=False), np.float32)
 

@@ -13,6 +13,7 @@ import os
 import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from smgjax.errors import SmgjaxError
@@ -57,9 +58,13 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
 
     kind, limits = plain_type(field), field.metadata
     if typing.get_origin(kind) is Sequence:
-        return tuple(value) if isinstance(value, list | tuple) else (value,)
+        several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+        return tuple(value) if several else (value,)
     if kind is str and isinstance(value, os.PathLike):
         value = os.fspath(value)
+    kinds = typing.get_args(field.type) or (kind,)
+    if kind is str and Any not in kinds and not limits["choices"] and not isinstance(value, kinds):
+        refuse("text")
     if kind is bool and not isinstance(value, bool):
         refuse("true or false")
     if kind in (int, float):
@@ -82,6 +87,14 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     return value
 
 
+def to_path(given: Any, role: str) -> Path:
+    """A path that a user gave, with `~` as their home."""
+    if not isinstance(given, str | os.PathLike) or given == "":
+        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
+        raise SmgjaxError(f"{role} must be a path, not {shown}.")
+    return Path(os.path.expanduser(given))  # noqa: PTH111  Path raises on a name like ~draft.
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     near = difflib.get_close_matches(name.lower(), list(known), n=1)
@@ -96,13 +109,13 @@ def lookup(kind: str, name: str, registry: Mapping[str, T]) -> T:
 
 
 def distribute(settings: Mapping[str, Any], *configs: type) -> tuple[Any, ...]:
-    """Builds each config class from the settings that are its own."""
+    """Builds each config class from the settings that are its own. None is the default."""
     names = [[field.name for field in dataclasses.fields(config)] for config in configs]
     known = [name for group in names for name in group]
     for name in settings:
         if name not in known:
             raise SmgjaxError(f"Unknown setting {name!r}.{suggestion(name, known)}")
     return tuple(
-        config(**{name: settings[name] for name in group if name in settings})
+        config(**{name: settings[name] for name in group if settings.get(name) is not None})
         for config, group in zip(configs, names, strict=True)
     )

@@ -9,14 +9,13 @@ from typing import Any, Literal
 from experiments.core.budgets import Budget
 from experiments.core.machine import Machine, this_machine
 from smgjax.runs import files
-from smgjax.runs.results import Record
+from smgjax.runs.record import Record
 from smgjax.verdict.records import Evaluation
 
 ROOT = Path(__file__).resolve().parents[2]
-RESULTS = ROOT / "experiments" / "results"
+RESULTS, RUNS = ROOT / "experiments" / "results", ROOT / "runs" / "experiments"
 
 SMOKE_DATA = "planted"
-_SMOKE_SHAPES = {"dimensions": 8, "batch_size": 256}
 
 _IGNORES = {
     "search": (),
@@ -72,7 +71,7 @@ class Cell:
             "encoder": self.encoder,
             "seed": self.seed,
             **({"verdict": False} if self.row.command == "search" else {}),
-            **(_SMOKE_SHAPES if self.data == SMOKE_DATA else {}),
+            **shapes(self.data),
             **self.budget.settings(),
             **self.row.settings,
         }
@@ -80,6 +79,11 @@ class Cell:
     def matched(self) -> "Cell | None":
         row = self.row.matches
         return None if row is None else dataclasses.replace(self, row=row)
+
+
+def shapes(data: str) -> dict[str, Any]:
+    """The generated data of a smoke run gets small vectors and batches."""
+    return {"dimensions": 8, "batch_size": 256} if data == SMOKE_DATA else {}
 
 
 def make_cell(group: str, data: str, encoder: str, row: Row, budget: Budget, seed: int) -> Cell:

@@ -95,5 +95,18 @@ def largest(results: Sequence[Result], data: str, encoder: str, row: str) -> Fin
     return Finding(by_budget[best])
 
 
+def together(results: Sequence[Result], rows: Sequence[str]) -> dict[str, Finding] | None:
+    """Those rows at the largest budget that all have run at, given one data set and encoder."""
+    mine = [each for each in results if each.row in rows]
+    for budget in sorted(
+        {each.budget for each in mine}, key=lambda b: (b.size(), b.tag()), reverse=True
+    ):
+        within = [e for e in mine if e.budget.settings().items() <= budget.settings().items()]
+        found = {row: largest(within, mine[0].data, mine[0].encoder, row) for row in rows}
+        if len(complete := {row: each for row, each in found.items() if each}) == len(rows):
+            return complete
+    return None
+
+
 def quote(figure: float | None) -> str:
     return NOTHING if figure is None else f"{figure:.4f}"

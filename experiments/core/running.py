@@ -60,7 +60,11 @@ def run(cell: Cell, site: Site) -> Result:
         with files.writing(site.runs):
             site.runs.mkdir(parents=True, exist_ok=True)
         share = None if cell.row.timed else site.runs / "shared.sqlite"
-        place = {"out": site.runs / cell.group / cell.name, "share": share, **site.compute}
+        place = {
+            "out": site.runs / cell.group / cell.name,
+            "shared_trainings": share,
+            **site.compute,
+        }
         if cell.row.timed:
             _warm_up(dataset, settings | dict(site.compute))
         work = _search if cell.row.command == "search" else _evaluate

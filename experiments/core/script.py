@@ -12,7 +12,7 @@ from typing import Any
 from absl import flags
 
 from experiments.core import budgets, costs, running
-from experiments.core.cells import RESULTS, ROOT, SMOKE_DATA, Cell, Row
+from experiments.core.cells import RESULTS, RUNS, SMOKE_DATA, Cell, Row
 from experiments.core.experiment import Experiment
 from experiments.core.machine import this_machine
 from experiments.core.running import Site
@@ -175,7 +175,7 @@ def _site(given: flags.FlagValues) -> Site:
     results = Path(out).expanduser().resolve()
     if results.is_relative_to(RESULTS) and (smoke or results != RESULTS):
         raise SmgjaxError(f"{RESULTS} is for the real results alone. Choose another --out.")
-    runs = ROOT / "runs" / "experiments" if results == RESULTS else results / "runs"
+    runs = RUNS if results == RESULTS else results / "runs"
     return Site(results, runs, given.data_dir, compute)
 
 

@@ -23,7 +23,7 @@ _POSITIVES = smgjax.Loss("positives", lambda positive, _: (1 - positive) ** 2, n
 _WAYS: dict[str, dict[str, Any]] = {
     "`dnn`, positives only": {"loss": _POSITIVES},
     "`dnn`, uniform negatives": {"loss": "bpr"},
-    "`dnn`, hard negatives": {"loss": "bpr", "negatives": "hard"},
+    "`dnn`, hard negatives": {"loss": "bpr", "negative_sampling": "hard"},
 }
 
 

@@ -28,14 +28,14 @@ ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "text-hashing": (f"`hashing`, {BITS} bits", {"encoder": "hashing", **_HAMMING}),
     _PROJECTIONS: (f"Random projections, {BITS} bits", {"encoder": "frozen", **_HAMMING}),
     "text-dssm": ("`dssm`", {"encoder": "dssm"}),
-    "text-dssm-hard": ("`dssm`, hard negatives", {"encoder": "dssm", "negatives": "hard"}),
+    "text-dssm-hard": ("`dssm`, hard negatives", {"encoder": "dssm", "negative_sampling": "hard"}),
     "text-siamese": ("`siamese`", {"encoder": "siamese"}),
     "log-popularity": ("Popularity", {"baseline": "popularity"}),
     "log-wals": ("WALS", {"baseline": "wals"}),
     "log-autoencoder": ("`autoencoder`", {"encoder": "autoencoder"}),
     "log-vae": ("`vae`", {"encoder": "vae"}),
     "log-dnn": ("`dnn`", {"encoder": "dnn"}),
-    "log-dnn-hard": ("`dnn`, hard negatives", {"encoder": "dnn", "negatives": "hard"}),
+    "log-dnn-hard": ("`dnn`, hard negatives", {"encoder": "dnn", "negative_sampling": "hard"}),
 }
 
 

@@ -46,7 +46,9 @@ def verdict(arena: Arena, case: str, seed: int, out: Path, **flags: Any) -> dict
     """A whole search, in one of the `CASES`."""
     dataset = redrawn(arena.dataset, seed) if case == "redrawn" else arena.dataset
     settings = arena.training | flags | {"seed": seed, "known_starts": case != "random-starts"}
-    result = smgjax.search(dataset, out=out, share=str(arena.store), progress=False, **settings)
+    result = smgjax.search(
+        dataset, out=out, shared_trainings=arena.store, progress=False, **settings
+    )
     assert result.verdict is not None
     return {
         "case": case,

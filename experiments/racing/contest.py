@@ -16,7 +16,7 @@ from smgjax.metrics.scaling import DOT
 from smgjax.ranking.measures import judged_users
 from smgjax.searching import loop
 from smgjax.searching.contracts import Method, Trial, best_first
-from smgjax.searching.methods import Bench
+from smgjax.searching.methods import Kit
 from smgjax.searching.surrogate import fit_predictor
 from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
 from smgjax.training.population import make_fit
@@ -91,11 +91,11 @@ def search(arena: Arena, variant: str, seed: int, seconds: float) -> dict[str, A
 
 def _method(study: Study, variant: str, fit: Fit) -> Method:
     parts = study.drawn_from, study.probe, study.freedom, study.training.seed
-    bench = Bench(study.config, study.search_setup(study.development), fit, *parts)
-    method = study.definition.build(bench)
+    kit = Kit(study.config, study.search_setup(study.development), fit, *parts)
+    method = study.definition.build(kit)
     if variant != "surrogate":
         return method
-    return method._replace(proposer=Screened(method.proposer, study.spoken, bench.seed))
+    return method._replace(proposer=Screened(method.proposer, study.spoken, kit.seed))
 
 
 def judge(arena: Arena, searches: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, Any]:

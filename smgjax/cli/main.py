@@ -1,6 +1,5 @@
 """The entry point."""
 
-import dataclasses
 import json
 import os
 import sys
@@ -50,4 +49,4 @@ def _answer(words: Sequence[str]) -> str:
         raise SmgjaxError(f"Usage: smgjax {name} {command.argument} [flags].")
     as_json = settings.pop("json", False)
     result = getattr(smgjax, name)(*arguments, **settings)
-    return json.dumps(dataclasses.asdict(result)) if as_json else result.describe()
+    return json.dumps(result.to_dict()) if as_json else result.describe()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from smgjax.commands.plan import MARGIN, Plan, has_finals
+from smgjax.commands.plan import MARGIN, TESTED, VERDICT_SEEDS, Plan, has_finals
 from smgjax.commands.references import skipped, tested_reference, tuned_reference
 from smgjax.commands.run_files import rankings
 from smgjax.commands.study import Study
@@ -20,6 +20,7 @@ from smgjax.searching.contracts import Trial
 from smgjax.training import references
 from smgjax.training.jobs import Candidate
 from smgjax.training.population import make_ranker
+from smgjax.training.setup import Setup
 from smgjax.training.subsets import limit_judged, sample_users
 from smgjax.verdict import contenders, finals, sentences, tuning
 from smgjax.verdict.breakdown import break_down
@@ -29,7 +30,6 @@ from smgjax.verdict.folds import Differences
 from smgjax.verdict.judgement import judge
 from smgjax.verdict.records import Evaluation, Verdict, ndcg
 
-_VERDICT_SEEDS = 5
 _TUNING, _FRESH = 1, 2
 
 
@@ -72,6 +72,7 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
         with bench.progress.stage("Training the finalists"):
             fit = bench.fit(setup, development, len(candidates) * len(_own_seeds(study)))
             finalists = finals.validate(setup, fit, candidates, _own_seeds(study))
+        finalists = _marked(study.search_setup(development), plan, finalists)
     if not study.config.verdict:
         return Choices(finalists)
     field = contenders.assemble(
@@ -80,10 +81,24 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
     hints = [] if study.definition.published else [*ranked[:1], *field.finalists]
     with bench.progress.stage("Tuning the finalists and the baselines"):
         entries = _tune(bench, study, plan, field, hints)
+    entries = _marked(study.verdict_setup(development), plan, entries)
     with bench.progress.stage("Tuning the reference models"):
         names = references.suited(development)
         others = [_reference(bench, study, plan, name, development) for name in names]
-    return Choices(finalists, field, entries, contenders.assign(field, entries), others)
+    roles = contenders.assign(field, entries, servable=study.config.servable)
+    return Choices(finalists, field, entries, roles, others)
+
+
+def _marked(whole: Setup, plan: Plan, entries: Sequence[Entry]) -> list[Entry]:
+    """Marks those that the budget stopped at their best epoch, short of what `whole` allows."""
+
+    def cut_short(entry: Entry) -> bool:
+        most = whole.shortened(whole.full_job(entry.candidate, 0)).epochs
+        return plan.budget is not None and any(
+            each.curve and each.epochs == each.curve[-1][0] < most for each in entry.validated
+        )
+
+    return [dataclasses.replace(entry, cut_short=cut_short(entry)) for entry in entries]
 
 
 def _tune(
@@ -121,7 +136,7 @@ def _tune(
     whole = limit_judged(study.development, thrift.judged)
     setup, tuned = study.verdict_setup(whole, thrift), [entry.candidate for entry in entries]
     if (budget := plan.budget) is not None:
-        trainings = len(tuned) + 3 * (study.training.seeds or _VERDICT_SEEDS)
+        trainings = len(tuned) + TESTED * (study.training.seeds or VERDICT_SEEDS)
         left = bench.checkpoint.once(f"whole/{plan.generations}", lambda: budget - bench.elapsed())
         if (most := max(1, int(left / (trainings * plan.epoch_seconds)))) < setup.recipe.epochs:
             bench.progress.notice(f"The time budget ended trainings on all users at epoch {most}.")
@@ -180,7 +195,7 @@ def _verdict(
 ) -> Ending:
     roles, entries, k = choices.roles, list(choices.contenders), study.training.k
     assert roles is not None and choices.field is not None
-    seeds = _seeds(study, _FRESH, study.training.seeds or _VERDICT_SEEDS)
+    seeds = _seeds(study, _FRESH, study.training.seeds or VERDICT_SEEDS)
     if len(seeds) == 1:
         bench.progress.notice("With one seed, the interval covers the users but not the seeds.")
     needed = sorted({place for place in vars(roles).values() if place is not None})
@@ -202,9 +217,8 @@ def _verdict(
     reference = None if scores is None else (leader.metric, scores)
     verdict, evaluations = judge(entries, roles, reference, users, k)
     pair = [entries[place] for place in shown]
-    (trained,) = pair[1].validated
-    if trained.epochs == trained.curve[-1][0] < setup.recipe.epochs:
-        caution = sentences.cut_short_line(trained.epochs)
+    if pair[1].cut_short:
+        caution = sentences.cut_short_line(pair[1].validated[0].epochs)
         verdict = dataclasses.replace(verdict, sentences=(*verdict.sentences, caution))
     models = [model for entry in pair if (model := entry.tested[0].model) is not None]
     if roles.winner != roles.baseline and len(models) == 2:
@@ -253,7 +267,8 @@ def _affordable(
     def shortened(entry: Entry) -> Entry:
         (outcome,) = entry.validated
         cut = dataclasses.replace(outcome, epochs=max(1, math.floor(kept * outcome.epochs)))
-        return dataclasses.replace(entry, validated=[cut])
+        shorter = entry.cut_short or cut.epochs < outcome.epochs
+        return dataclasses.replace(entry, validated=[cut], cut_short=shorter)
 
     return needed, shortened
 

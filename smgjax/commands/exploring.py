@@ -16,7 +16,7 @@ from smgjax.runs import files, folder
 from smgjax.runs.results import FrontPoint, Moment, SearchProgress
 from smgjax.searching import loop
 from smgjax.searching.contracts import Findings, Method, Trial, best_first
-from smgjax.searching.methods import Bench, children
+from smgjax.searching.methods import Kit, children
 from smgjax.training.jobs import Candidate, Fit
 from smgjax.training.setup import Setup
 
@@ -32,7 +32,7 @@ def build_method(study: Study, plan: Plan, setup: Setup, fit: Fit) -> Method:
     config = dataclasses.replace(study.config, population=plan.population)
     starts = [_allowed(study, setup, each) for each in study.earlier.candidates]
     parts = study.drawn_from, study.probe, study.freedom, study.training.seed, starts
-    return study.definition.build(Bench(config, setup, fit, *parts, study.usual.starts))
+    return study.definition.build(Kit(config, setup, fit, *parts, study.usual.starts))
 
 
 def _allowed(study: Study, setup: Setup, earlier: Candidate) -> Candidate:
@@ -62,7 +62,7 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
             if not best and not number:
                 trials += new
                 raise SmgjaxError(_all_failed(new))
-            name, fitness = best[0].candidate.name, best[0].score.fitness
+            name, fitness = best[0].candidate.name, best[0].score.fitness or 0.0
             trials += new
             timeline.append(Moment(number, seconds, trained, name, fitness))
             log()

@@ -9,10 +9,10 @@ from smgjax.metrics.printing import to_text
 from smgjax.serving import bundle, postgres
 from smgjax.serving.config import ExportConfig, OpenConfig
 from smgjax.serving.destination import file_names, staging, write_manifest
+from smgjax.serving.indexing import ENOUGH, choose_retrieval, draw_sample
 from smgjax.serving.results import ExportResult
-from smgjax.serving.retrieval import ENOUGH, choose_retrieval, draw_sample
-from smgjax.serving.served import open_model, to_path
-from smgjax.settings import distribute
+from smgjax.serving.served import open_model
+from smgjax.settings import distribute, to_path
 from smgjax.training.config import ComputeConfig
 
 
@@ -35,7 +35,7 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
             "to": config.to,
             "metric": to_text(served.trained_tree),
             "serving": "index" if retrieval.depth is None else "rerank",
-            "retrieval": to_text(retrieval.formula),
+            "retrieved_by": to_text(retrieval.formula),
             "width": retrieval.separation.width(served.saved.model.items.shape[1]),
             "k": config.k,
             "checked": len(sample.users),

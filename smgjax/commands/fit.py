@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from smgjax.commands.inheritance import inherited, is_run
 from smgjax.commands.progress import Progress
 from smgjax.commands.workbench import (
     Workbench,
@@ -32,10 +33,9 @@ from smgjax.runs import files, folder
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.model import to_saved, write_model
 from smgjax.serving.config import FitConfig
-from smgjax.serving.inheritance import inherited, is_run
 from smgjax.serving.results import FitResult
-from smgjax.serving.served import changed_operators, parse_saved, to_path
-from smgjax.settings import distribute
+from smgjax.serving.served import changed_operators, parse_saved
+from smgjax.settings import distribute, to_path
 from smgjax.training import hosts
 from smgjax.training.components import with_components
 from smgjax.training.config import ComputeConfig, TrainingConfig
@@ -103,10 +103,10 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
         if bench.folder is not None and outcome.model is not None:
             # A model with no config beside it would make the folder a stranger's.
             if bench.saved is None:
-                files.write_json(out / folder.CONFIG, dataclasses.asdict(wanted))
+                folder.write_config(out, wanted)
             saving = result.metric, outcome.model, dataset, dataset.all_pairs(), setup.encoder
             write_model(out, to_saved(*saving))
-            files.write_json(out / folder.CONFIG, dataclasses.asdict(wanted))
+            folder.write_config(out, wanted)
             files.write_json(out / folder.RESULT, result.to_dict())
         return result
 
@@ -127,11 +127,7 @@ def _renewal(out: Path, wanted: RunConfig, config: FitConfig) -> RunConfig:
         return wanted
     if config.replace:
         return earlier
-    changed = [
-        f"its --{name} is {earlier.settings.get(name)}, not {value}"
-        for name, value in wanted.settings.items()
-        if earlier.settings.get(name) != value
-    ]
+    changed = folder.changed(earlier.settings, wanted.settings)
     if wanted.data["synthetic"] and not earlier.data["synthetic"]:
         changed.append(f"its --data is {earlier.source}, not {wanted.source}")
     if changed:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from smgjax.errors import SmgjaxError
-from smgjax.runs.results import Record
+from smgjax.runs.record import Record
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS, children
 from smgjax.training.recipes import Recipe
@@ -14,6 +14,10 @@ from smgjax.verdict import tuning
 
 SEARCH_PAIRS = 200_000
 """A race searches on a sample of the users with about this many pairs."""
+
+VERDICT_SEEDS = 5
+TESTED = 3
+"""A verdict tests its winner, its baseline and the best hand-made metric."""
 
 MARGIN = 1.25
 """Estimates are multiplied by this before they are held against a budget."""
@@ -105,6 +109,7 @@ class Market:
             under its costliest loss, which the tuning may choose for every contender.
         pairs: How many there are to take a sample of.
         spent: Seconds that are gone already.
+        searches: How many share the user's budget, as the folds of cross-validation do.
     """
 
     search: Callable[[float, int | None], Price]
@@ -115,6 +120,7 @@ class Market:
     seeds: int | None
     compilation: float
     spent: float
+    searches: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,10 +201,10 @@ def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
     if not fits(least := with_size(population, 0)):
         cheapest = least.search_seconds + plans[-1].ending_seconds
         if cheapest > free:
-            seconds = math.ceil(MARGIN * (market.spent + MARGIN * cheapest))
+            seconds = math.ceil(market.searches * MARGIN * (market.spent + MARGIN * cheapest))
             raise SmgjaxError(
-                f"--time_budget={budget:g} is too small for any answer. The least that "
-                f"would do here is about --time_budget={seconds}."
+                f"--time_budget={market.searches * budget:g} is too small for any answer. The "
+                f"least that would do here is about --time_budget={seconds}."
             )
         plan = plans[-1]
         least = with_size(population, 0)
@@ -241,7 +247,9 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
         tuned = contenders * points * point
         tuned += market.compilation * market.losses
         testing += contenders * whole.full(thrift) * (thrift.share < 1)
-        testing += 3 * (market.seeds or 5) * whole.final(thrift) + market.compilation * 2
+        testing += (
+            TESTED * (market.seeds or VERDICT_SEEDS) * whole.final(thrift) + market.compilation * 2
+        )
     ending = finals + tuned + testing
     seconds = search, ending, testing, whole.epoch
     return Plan(population, generations, share, thrift, *seconds, config.time_budget)

@@ -15,9 +15,9 @@ from smgjax.serving.config import OpenConfig, RecommendConfig
 from smgjax.serving.newcomers import answers
 from smgjax.serving.recommending import ids_in, recommendations
 from smgjax.serving.results import Recommendation, RecommendResult
-from smgjax.serving.served import open_model, to_path
+from smgjax.serving.served import open_model
 from smgjax.serving.tables import writer_for
-from smgjax.settings import distribute
+from smgjax.settings import distribute, to_path
 from smgjax.training.config import ComputeConfig
 
 MOST_HELD = 2_000_000

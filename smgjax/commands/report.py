@@ -11,8 +11,7 @@ from smgjax.metrics.tree import Operator
 from smgjax.reporting.config import ReportConfig
 from smgjax.reporting.page import ReportResult, write_report
 from smgjax.runs import folder
-from smgjax.serving.served import to_path
-from smgjax.settings import distribute
+from smgjax.settings import distribute, to_path
 from smgjax.training.components import load_operators
 
 

@@ -33,7 +33,7 @@ from smgjax.runs.model import to_saved, write_model
 from smgjax.runs.results import SearchResult, Seconds
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS, children
-from smgjax.settings import distribute
+from smgjax.settings import distribute, to_path
 from smgjax.training import hosts
 from smgjax.training.components import with_components
 from smgjax.training.config import ComputeConfig, TrainingConfig
@@ -74,7 +74,9 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
     progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
-    share = _share_of_time(asked, dataset)
+    share: dict[str, Any] = {
+        "time_budget": asked.time_budget and asked.time_budget / _searches(asked, dataset)
+    }
     study = Study(
         dataclasses.replace(config, **share),
         training,
@@ -94,8 +96,8 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
     def other_folds() -> Iterator[Differences]:
         for number, fold in enumerate(dataset.folds()[1:], 2):
             progress.say(f"Fold {number} of {len(dataset.folds())}.")
-            place = Path(out, "folds", str(number))
-            yield _search(fold, place, settings | share | {"progress": False})[1]
+            own = {"progress": False, "start_from": _earlier_fold(asked.start_from, number)}
+            yield _search(fold, _fold(out, number), settings | share | own)[1]
 
     with open_workbench(wanted, out, compute, progress, began) as bench:
         progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
@@ -110,10 +112,18 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
         return result, bench.checkpoint.read("differences")
 
 
-def _share_of_time(asked: SearchConfig, dataset: Dataset) -> dict[str, Any]:
+def _fold(run: Any, number: int) -> Path:
+    return to_path(run, "RUN") / "folds" / str(number)
+
+
+def _earlier_fold(run: str | None, number: int) -> Path | None:
+    """A fold starts from its own forerunner: the others have chosen on the queries it tests."""
+    return _fold(run, number) if run and (_fold(run, number) / folder.CANDIDATES).exists() else None
+
+
+def _searches(asked: SearchConfig, dataset: Dataset) -> int:
     """With cross-validation, each fold is a search, and has its part of the budget."""
-    searches = len(dataset.folds()) if asked.verdict else 1
-    return {"time_budget": asked.time_budget and asked.time_budget / searches}
+    return len(dataset.folds()) if asked.verdict else 1
 
 
 def _run(
@@ -125,10 +135,10 @@ def _run(
     other_folds: Callable[[], Iterator[Differences]],
 ) -> SearchResult:
     before = bench.elapsed()
-    plan = _plan(bench, study, asked)
+    plan = _plan(bench, study, asked, _searches(asked, dataset))
     bench.begin(plan.to_dict())
     if (saved := bench.finished_result()) is not None:
-        return dataclasses.replace(SearchResult.from_dict(saved), out=out)
+        return dataclasses.replace(saved, out=out)
     _announce(bench.progress, study, plan)
     with bench.timing("search", already=bench.elapsed() - before):
         sample = limit_judged(sample_users(study.development, plan.share), plan.thrift.judged)
@@ -173,14 +183,15 @@ def _run(
     return result
 
 
-def _plan(bench: Workbench, study: Study, asked: SearchConfig) -> Plan:
+def _plan(bench: Workbench, study: Study, asked: SearchConfig, searches: int) -> Plan:
     """The saved plan, with any further generations, or else a new one."""
     if bench.saved is not None:
         with files.reading(Path(folder.CONFIG)):
             plan = Plan.from_dict(bench.saved.plan or {})
-        if bench.saved.settings["generations"] == study.config.generations:
+        same = bench.saved.settings["generations"] == study.config.generations
+        generations = study.config.generations or 0
+        if generations <= plan.generations or (same and asked.generations is None):
             return plan
-        generations = max(study.config.generations or 0, plan.generations)
         seconds = plan.search_seconds * (generations - plan.generations) / (plan.generations + 1)
         budget = study.config.time_budget
         return dataclasses.replace(
@@ -189,7 +200,9 @@ def _plan(bench: Workbench, study: Study, asked: SearchConfig) -> Plan:
 
     def planned(on_all: bool) -> Plan:
         market = survey(study, children(study.config), on_all=on_all)
-        return make_plan(asked, dataclasses.replace(market, spent=bench.elapsed()))
+        return make_plan(
+            asked, dataclasses.replace(market, spent=bench.elapsed(), searches=searches)
+        )
 
     plan = planned(on_all=False)  # A hopeless budget is refused here, before the longer trial.
     if plan.budget is not None and study.development.train.nnz > LARGE_PAIRS:

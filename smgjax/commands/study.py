@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from pathlib import Path
 
 from smgjax.commands.plan import Thrift
 from smgjax.datasets.holdout import Holdout
@@ -19,6 +18,7 @@ from smgjax.runs import files, folder
 from smgjax.runs.results import SearchResult
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS, Definition
+from smgjax.settings import to_path
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.freedom import Freedom, freedom
 from smgjax.training.jobs import Candidate
@@ -109,7 +109,7 @@ def _thrifty(setup: Setup, thrift: Thrift | None) -> Setup:
 def read_earlier(run: str | None, training: TrainingConfig) -> Earlier:
     if run is None:
         return Earlier()
-    path = Path(run).expanduser()
+    path = to_path(run, "--start_from")
     if folder.read_config(path).command != "search" or not (path / folder.CANDIDATES).exists():
         raise SmgjaxError(f"--start_from={run} has no candidates of a search.")
     rows = files.read_lines(path / folder.CANDIDATES)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from smgjax.cache import cache_folder
 from smgjax.commands.progress import Progress
@@ -17,11 +16,12 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.load import load
-from smgjax.errors import SmgjaxError
 from smgjax.runs import files, folder
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest, training_context
+from smgjax.runs.results import SearchResult
+from smgjax.settings import to_path
 from smgjax.training import hosts
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Fit, Job, Outcome
@@ -59,8 +59,6 @@ def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
     )
     for notice in dataset.notices:
         progress.notice(notice)
-    if full := int((np.diff(dataset.train.indptr) == summary.items).sum()):
-        progress.notice(f"Users who have every item are left out of training: {full:,}.")
     return dataset
 
 
@@ -72,9 +70,10 @@ def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset)
     elif dataset.collection is not None:
         vectors = dataset.collection.vectors
         usual = {"k": _RETRIEVAL_K, "encoder": "dssm" if vectors is None else "frozen"}
-        if vectors is not None and ("encoder" not in given or training.encoder == "frozen"):
+        if vectors is not None and (not given.get("encoder") or training.encoder == "frozen"):
             usual["dimensions"] = vectors[0].shape[1]
-    return dataclasses.replace(training, **{k: v for k, v in usual.items() if k not in given})
+    unset = {name: value for name, value in usual.items() if given.get(name) is None}
+    return dataclasses.replace(training, **unset)
 
 
 def run_config(
@@ -95,7 +94,7 @@ def run_config(
 
 def default_out(config: RunConfig, *words: Any) -> Path:
     """A folder that the same command finds again, and that another command does not."""
-    settings = {name: value for name, value in config.settings.items() if name != "generations"}
+    settings = folder.unusual(config.settings | {"generations": None})
     names = [str(each).partition("#")[0] for each in (Path(config.source).stem, *words)]
     return Path("runs", "-".join([*names, digest([config.fingerprint, settings])[:6]]))
 
@@ -121,9 +120,10 @@ class Workbench:
 
     def begin(self, plan: dict[str, Any] | None = None) -> None:
         """Makes the folder this run's. Whatever is refused before this leaves no run behind."""
-        self.config = dataclasses.replace(self.config, plan=plan)
+        made_with = (self.saved or self.config).versions
+        self.config = dataclasses.replace(self.config, plan=plan, versions=made_with)
         if self.folder is not None:
-            files.write_json(self.folder / folder.CONFIG, dataclasses.asdict(self.config))
+            folder.write_config(self.folder, self.config)
             self.checkpoint.own.close()
             self.checkpoint.own = Store(self.folder / folder.CHECKPOINT)
         self._earlier = self.checkpoint.read("seconds") or {}
@@ -164,32 +164,38 @@ class Workbench:
         names = {*self._earlier, *self._running}
         self.checkpoint.write("seconds", {name: self.seconds(name) for name in names})
 
-    def finished_result(self) -> dict[str, Any] | None:
-        """The saved result, if this very run has been completed before."""
-        done = self.checkpoint.read("finished") == digest(self.config.settings)
-        if self.folder is None or not done or not (self.folder / folder.RESULT).exists():
-            return hosts.from_leader(None)
-        return hosts.from_leader(files.read_json(self.folder / folder.RESULT))
+    def finished_result(self) -> SearchResult | None:
+        """The saved result, if this very search has been completed before and is all there."""
+        done, found = self.checkpoint.read("finished") == [self._generations()], None
+        names = folder.RESULT, folder.MODEL
+        if done and self.folder and all((self.folder / name).exists() for name in names):
+            found = SearchResult.read(self.folder).to_dict()
+        found = hosts.from_leader(found)
+        return None if found is None else SearchResult.from_dict(found)
 
     def finish(self, result: Mapping[str, Any]) -> None:
         if self.folder is not None:
             files.write_json(self.folder / folder.RESULT, result)
-        self.checkpoint.write("finished", digest(self.config.settings))
+        self.checkpoint.write("finished", [self._generations()])
+
+    def _generations(self) -> int | None:
+        """Nothing else can differ between two commands that one folder accepts."""
+        return (self.config.plan or {}).get("generations")
 
 
 @contextlib.contextmanager
 def open_workbench(
     config: RunConfig, out: Any, compute: ComputeConfig, progress: Progress, began: float
 ) -> Iterator[Workbench]:
-    if not isinstance(out, str | os.PathLike | None) or out == "":
-        raise SmgjaxError(f"--out must name a folder, not {out!r}.")
-    path = Path(out).expanduser() if out is not None and hosts.is_leader() else None
+    named = None if out is None else to_path(out, "--out")
+    path = named if hosts.is_leader() else None
     with contextlib.ExitStack() as stack:
         saved = None if path is None else stack.enter_context(folder.claim(path, config))
         told = hosts.from_leader(None if saved is None else dataclasses.asdict(saved))
         checkpoint = Checkpoint(Store())
         stack.callback(lambda: checkpoint.own.close())
-        if compute.share is not None and hosts.is_leader():
-            checkpoint.shared = stack.enter_context(contextlib.closing(Store(Path(compute.share))))
+        if compute.shared_trainings is not None and hosts.is_leader():
+            store = Store(to_path(compute.shared_trainings, "--shared_trainings"))
+            checkpoint.shared = stack.enter_context(contextlib.closing(store))
         saved = None if told is None else RunConfig(**told)
         yield Workbench(config, saved, path, progress, began, checkpoint)

@@ -71,6 +71,13 @@ def roles_named(cells: Sequence[str], config: DataConfig) -> set[str]:
     }
 
 
+def user_column(names: Sequence[str], config: DataConfig) -> int:
+    """The place of the users in a table about them: as in the log, or else the first."""
+    flag = config.user_column and plain(config.user_column)
+    flagged = [place for place, name in enumerate(names) if plain(name) == flag]
+    return (flagged or _by_name(dict(enumerate(names)))["user"] or [0])[0]
+
+
 def choose(source: str, first_row: Sequence[str], named: bool, config: DataConfig) -> Columns:
     """The columns of a table whose first row is its header if `named`, and else is data."""
     if len(first_row) < 2:

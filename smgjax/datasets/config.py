@@ -28,10 +28,12 @@ class DataConfig(Config):
     data_dir: str | None = setting(
         None, "Folder that holds the named data sets. Default: $SMGJAX_DATA, then the cache."
     )
-    user_column: str | None = setting(None, "Name or number (from 1) of the column of users.")
-    item_column: str | None = setting(None, "Name or number (from 1) of the column of items.")
-    time_column: str | None = setting(None, "Name or number (from 1) of the column of times.")
-    rating_column: str | None = setting(None, "Name or number (from 1) of the column of ratings.")
+    user_column: str | Any | None = setting(None, "Name or number (from 1) of the column of users.")
+    item_column: str | Any | None = setting(None, "Name or number (from 1) of the column of items.")
+    time_column: str | Any | None = setting(None, "Name or number (from 1) of the column of times.")
+    rating_column: str | Any | None = setting(
+        None, "Name or number (from 1) of the column of ratings."
+    )
     time_format: str | None = setting(
         None, "How times are spelled, as in %d/%m/%Y, where the file leaves that in doubt."
     )
@@ -104,8 +106,8 @@ class DataConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("data_dir", "user_column", "item_column", "time_column", "rating_column"):
-            if getattr(self, name) is not None:  # From Python, it may be a `Path` or a number.
+        for name in ("user_column", "item_column", "time_column", "rating_column"):
+            if getattr(self, name) is not None:  # From Python, it may be a number.
                 object.__setattr__(self, name, str(getattr(self, name)))
         try:
             "".encode(self.encoding)

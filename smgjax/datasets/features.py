@@ -5,6 +5,7 @@ import functools
 import glob
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from smgjax.datasets import limits
-from smgjax.datasets.columns import roles_named
+from smgjax.datasets.columns import user_column
 from smgjax.datasets.config import DataConfig
 from smgjax.errors import SmgjaxError
-from smgjax.inputs import Schema, labels, to_matrix, to_number
+from smgjax.inputs import MISSING, Schema, labels, to_matrix, to_number
 
 MAX_FEATURES = 100_000
+
+_IN_DOUBT = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,10 +39,10 @@ class Features:
 
 def read_features(config: DataConfig, users: Sequence[str]) -> tuple[Features, list[str]]:
     """The features of those users, and notices. A column of numbers is dense, any other sparse."""
-    from smgjax.datasets.retrieval.lines import listed
+    from smgjax.datasets.lines import listed
 
     names, rows = _table(config)
-    key = next((i for i, name in enumerate(names) if "user" in roles_named([name], config)), 0)
+    key = user_column(names, config)
     by_user: dict[str, dict[str, str]] = {}
     for row in rows:
         cells = {name: (cell or "").strip() for name, cell in zip(names, row, strict=True)}
@@ -69,8 +72,13 @@ def _schema(names: Sequence[str], rows: Sequence[dict[str, str]]) -> Schema:
     numbers, categories, width = {}, {}, 0
     for name in names:
         cells = [cell for row in rows if (cell := row.get(name))]
-        values = np.array([to_number(cell) for cell in cells])
-        if cells and np.isfinite(values).all():
+        values = np.array([to_number(cell) for cell in cells if cell.casefold() not in MISSING])
+        if len(values) and np.isfinite(values).all():
+            if doubt := next(filter(_IN_DOUBT.fullmatch, cells), None):
+                raise SmgjaxError(
+                    f"In --user_features, the {name} {doubt!r} could have a decimal comma or "
+                    "thousands. Write it with a decimal point, or with no comma."
+                )
             numbers[name] = width, float(values.mean()), float(values.std() or 1)
             width += 1
         else:
@@ -82,13 +90,17 @@ def _schema(names: Sequence[str], rows: Sequence[dict[str, str]]) -> Schema:
 
 def _table(config: DataConfig) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The names of the columns, and every cell as text."""
-    from smgjax.datasets.retrieval.lines import numbered_lines, to_entry
+    from smgjax.datasets.lines import numbered_lines, to_entry
     from smgjax.datasets.staging import scratch
+    from smgjax.datasets.typed import with_index
 
     source: Any = config.user_features
     if hasattr(source, "columns"):
+        if hasattr(source, "iloc"):
+            source = with_index(source).astype(object)
+            source = source.where(source.notna(), None)
         columns = [source[name].to_list() for name in source.columns]
-        cells = ([None if x is None or x != x else str(x) for x in each] for each in columns)
+        cells = ([None if x is None else str(x) for x in each] for each in columns)
         return list(map(str, source.columns)), list(zip(*cells, strict=True))
     path = to_entry(source, "user_features")
     with scratch(path.name) as work:

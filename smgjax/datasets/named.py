@@ -6,6 +6,7 @@ from pathlib import Path
 
 from smgjax.cache import cache_folder
 from smgjax.errors import SmgjaxError
+from smgjax.settings import to_path
 
 _LIGHTGCN = (
     "https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/"
@@ -82,7 +83,7 @@ NAMED: dict[str, tuple[Published, ...]] = {
 def locate(name: str, data_dir: str | None) -> list[Path]:
     """The files of a named data set: from the data folder, else the cache, else the network."""
     given = data_dir or os.environ.get("SMGJAX_DATA")
-    root = Path(given).expanduser() if given else cache_folder("data")
+    root = to_path(given, "--data_dir") if given else cache_folder("data")
     if data_dir and not root.is_dir():
         raise SmgjaxError(f"--data_dir={data_dir} is not a folder.")
     return [_find(name, file, root) or _download(name, file, root) for file in NAMED[name]]

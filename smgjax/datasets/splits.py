@@ -10,9 +10,16 @@ from smgjax.errors import SmgjaxError
 
 Parts = NDArray[np.int8]
 
+NO_VALIDATION_SHARE = (
+    "--validation_share does not apply to --split=last, or to data that has a validation part."
+)
+
 
 def split(log: Log, config: DataConfig) -> tuple[Parts, str]:
     """Each row's part, and a phrase that says how it was chosen."""
+    given = log.parts is not None and (log.parts == VALIDATION).any()
+    if config.validation_share is not None and (given or config.split == "last"):
+        raise SmgjaxError(NO_VALIDATION_SHARE)
     if config.split in ("last", "time"):
         if log.times is None:
             raise SmgjaxError(f"--split={config.split} needs times, and this data has none.")
@@ -23,7 +30,7 @@ def split(log: Log, config: DataConfig) -> tuple[Parts, str]:
         share = config.share_for_test()
         parts = _at_random(log, np.full(len(log), TRAIN, np.int8), TEST, share, config.split_seed)
         how = f"at random within each user, {_percent(share)} for the test"
-    elif (log.parts == VALIDATION).any():
+    elif given:
         return log.parts, "as given"
     else:
         parts, how = log.parts, "the test pairs as given"

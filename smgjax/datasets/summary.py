@@ -1,11 +1,12 @@
 """What `smgjax data` reports."""
 
 import dataclasses
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
 class DataSummary:
-    """How a data set was read and split. `dataclasses.asdict` of it is ready for JSON.
+    """How a data set was read and split.
 
     Attributes:
         pairs: Distinct (user, item) pairs. With repeats, one may be in several parts.
@@ -33,6 +34,9 @@ class DataSummary:
     fingerprint: str
     notices: tuple[str, ...]
     retrieval: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
 
     def describe(self) -> str:
         """The summary as lines for a terminal."""

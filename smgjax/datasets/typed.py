@@ -35,11 +35,16 @@ def read_frame(frame: Any, config: DataConfig) -> Log:
         return to_log(work, _stage_frame(work, frame, config), config)
 
 
+def with_index(frame: Any) -> Any:
+    """A pandas frame, with the named levels of its index as columns."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def _stage_frame(scratch: Scratch, frame: Any, config: DataConfig) -> Staged:
     is_pandas = hasattr(frame, "iloc")
     if is_pandas:
-        levels = [name for name in frame.index.names if name and name not in frame.columns]
-        frame = frame.reset_index(levels) if levels else frame
+        frame = with_index(frame)
     elif hasattr(frame, "collect"):
         frame = frame.head(limits.MAX_ROWS + 1).collect()
     limits.check_size(FRAME, rows=len(frame))

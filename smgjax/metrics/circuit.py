@@ -49,7 +49,7 @@ class Builder:
             return self.add(Gate(operator, (), Depends.NOTHING, float(arguments[0])))
         wires = tuple(map(int, arguments))
         if self._expand and operator.expand is not None:
-            return operator.expand(self, *wires)
+            return op.expand(operator, self, *wires)
         if self._expand and (shorter := self._shortcut(operator, wires)) is not None:
             return shorter
         depends = operator.depends

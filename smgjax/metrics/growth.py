@@ -8,7 +8,7 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
 from smgjax.metrics.mutation import PAPER_MUTATIONS, Mutation
 from smgjax.metrics.sampling import pick, random_tree
-from smgjax.metrics.tree import Kind, Tree
+from smgjax.metrics.tree import Kind, Tree, two_digits
 
 
 def add_term(rng: np.random.Generator, language: Language, tree: Tree) -> Tree:
@@ -20,7 +20,7 @@ def add_fixed_term(rng: np.random.Generator, language: Language, tree: Tree) -> 
     """Adds a small, fixed multiple of another score, or of a function of it."""
     term = _term(rng, language)
     term = pick(rng, (term, term, op.SQRT(term), op.SYMLOG(term), op.SQUARE(term)))
-    weight = float(f"{pick(rng, (1, 1, -1)) * 10 ** rng.uniform(-2, -0.5):.2g}")
+    weight = two_digits(pick(rng, (1, 1, -1)) * 10 ** rng.uniform(-2, -0.5))
     return op.PLUS(tree, op.TIMES(op.NUMBER(constant=weight), term))
 
 
@@ -47,8 +47,7 @@ def change_constant(rng: np.random.Generator, language: Language, tree: Tree) ->
         other = op.LEARNED if target.operator is op.NUMBER else op.NUMBER
         return tree.graft(path, other(constant=target.constant))
     value = target.constant * rng.lognormal(0, 0.5) if target.constant else rng.normal(0, 0.5)
-    value = float(f"{np.clip(value, -1e6, 1e6):.2g}")
-    return tree.graft(path, dataclasses.replace(target, constant=value))
+    return tree.graft(path, dataclasses.replace(target, constant=two_digits(value)))
 
 
 WIDE_MUTATIONS: tuple[Mutation, ...] = (*PAPER_MUTATIONS, add_term, add_factor, change_constant)

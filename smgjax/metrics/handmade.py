@@ -9,10 +9,10 @@ from smgjax.metrics.tree import Tree
 COSINE = op.COS(op.U(), op.V())
 NEGATIVE_DISTANCE = op.NEGATE(op.L2_DISTANCE(op.U(), op.V()))
 
-BASELINES = (DOT, COSINE, NEGATIVE_DISTANCE)
+_RIVALS = (DOT, COSINE, NEGATIVE_DISTANCE)
 
 KNOWN_GOOD = (
-    *BASELINES,
+    *_RIVALS,
     op.NEGATE(op.SQUARE(op.L2_DISTANCE(op.U(), op.V()))),
     op.DOT(op.UNIT(op.U()), op.V()),
     op.DIVIDE(op.DOT(op.UNIT(op.U()), op.V()), op.SQRT(op.L2_NORM(op.V()))),
@@ -33,7 +33,7 @@ class Usual(NamedTuple):
     """
 
     baseline: Tree = DOT
-    rivals: tuple[Tree, ...] = BASELINES
+    rivals: tuple[Tree, ...] = _RIVALS
     starts: tuple[Tree, ...] = KNOWN_GOOD
     weight: Tree = op.LEARNED(constant=0.0)
 
@@ -47,4 +47,4 @@ FOR_LOGS = Usual()
 def for_retrieval(*, lexical: bool) -> Usual:
     """Here numbers are tuned on validation, which suits the top of a ranking better than a loss."""
     mix = (MIX,) * lexical
-    return Usual(COSINE, (*BASELINES, *mix), (*mix, *KNOWN_GOOD), op.NUMBER(constant=0.1))
+    return Usual(COSINE, (*_RIVALS, *mix), (*mix, *KNOWN_GOOD), op.NUMBER(constant=0.1))

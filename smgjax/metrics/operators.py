@@ -1,11 +1,15 @@
 """The operator table: the paper's thirteen operators, and the wider language's beside them."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from smgjax.metrics import numerics
 from smgjax.metrics.numerics import inner, l1_norm, l2_norm, quotient
 from smgjax.metrics.tree import Depends, Kind, Operator
+from smgjax.settings import lookup
 
 VECTOR, SCALAR = Kind.VECTOR, Kind.SCALAR
 _V, _VV, _S, _SS = (VECTOR,), (VECTOR, VECTOR), (SCALAR,), (SCALAR, SCALAR)
@@ -104,3 +108,17 @@ Data with no text leaves out the last.
 TABLE = (*VECTOR_LEAVES, NUMBER, LEARNED, *FEATURES, *PAPER_OPERATORS, *SCALAR_OPERATORS)
 PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)
 """What is left of a formula once every operator is expanded."""
+
+_BY_NAME = {operator.name: operator for operator in TABLE}
+
+
+def expand(operator: Operator, gate: Callable[..., Any], *arguments: Any) -> Any:
+    """The operator's `expand`, which may name a built-in operator where `gate` wants the object."""
+
+    def by_name(applied: Operator | str, *given: Any) -> Any:
+        if isinstance(applied, str):
+            applied = lookup("operator", applied, _BY_NAME)
+        return gate(applied, *given)
+
+    assert operator.expand is not None
+    return operator.expand(by_name, *arguments)

@@ -10,7 +10,7 @@ import numpy as np
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
-from smgjax.metrics.tree import MAX_NODES, Kind, Operator, Tree
+from smgjax.metrics.tree import MAX_NODES, Kind, Operator, Tree, two_digits
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
 
 def random_constant(rng: np.random.Generator) -> float:
     """Log-uniform between 0.1 and 10, to two digits."""
-    return float(f"{10 ** rng.uniform(-1, 1):.2g}")
+    return two_digits(10 ** rng.uniform(-1, 1))
 
 
 def node(rng: np.random.Generator, operator: Operator, children: Sequence[Tree] = ()) -> Tree:

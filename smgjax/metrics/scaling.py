@@ -6,11 +6,11 @@ import numpy as np
 
 from smgjax.metrics import operators as op
 from smgjax.metrics.equivalence import Probe, interaction
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.tree import Tree, two_digits
 
 DOT = op.DOT(op.U(), op.V())
 
-_LIMIT = 1e6
+_SMALLEST = 1e-6
 
 
 def split_scale(tree: Tree) -> tuple[float, Tree]:
@@ -27,7 +27,7 @@ def split_scale(tree: Tree) -> tuple[float, Tree]:
 def scaled(tree: Tree, factor: float) -> Tree:
     """The formula times a factor, with its overall factor rounded to two digits."""
     scale, rest = split_scale(tree)
-    size = float(f"{np.clip(abs(scale * factor), 1 / _LIMIT, _LIMIT):.2g}")
+    size = two_digits(max(abs(scale * factor), _SMALLEST))
     scale = math.copysign(size, scale * factor)
     if size == 1:
         return rest if scale > 0 else op.NEGATE(rest)

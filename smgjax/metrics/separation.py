@@ -183,8 +183,8 @@ def _expanded(tree: Tree) -> Tree:
             return number(arguments[0])
         return (STRETCH if operator is op.SCALE else operator)(*arguments)
 
-    expand: Any = tree.operator.expand
-    return expand(gate, *tree.children, *([] if tree.constant is None else [number(tree.constant)]))
+    constants = [] if tree.constant is None else [number(tree.constant)]
+    return op.expand(tree.operator, gate, *tree.children, *constants)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -18,6 +18,11 @@ Path = tuple[int, ...]
 """The child indices that lead from the root to a node."""
 
 
+def two_digits(number: float) -> float:
+    """How a search and a tuning round what they choose, so that it prints short."""
+    return float(f"{min(max(number, -1e6), 1e6):.2g}")
+
+
 class Kind(enum.Enum):
     VECTOR = "vector"
     SCALAR = "scalar"
@@ -46,7 +51,7 @@ class Operator:
         latex: A format string over the children's LaTeX.
         constant: Whether each node carries a number. `apply` gets it after the children.
         expand: The same function in simpler operators, as `expand(gate, *arguments)`, where
-            `gate(operator, *arguments)` applies an operator. With it, an operator runs on the
+            `gate(name, *arguments)` applies a built-in operator. With it, an operator runs on the
             native kernels and is ranked by matrix products.
         depends: For a leaf, what its value changes with.
     """
@@ -65,6 +70,11 @@ class Operator:
             raise SmgjaxError(f"An operator's name must be a lower-case word, not {self.name!r}.")
         if keyword.iskeyword(self.name):
             raise SmgjaxError(f"An operator cannot be named {self.name}: that word is reserved.")
+        if not isinstance(self.inputs, tuple) or {*self.inputs, self.output} - {*Kind}:
+            raise SmgjaxError(
+                f"The operator {self.name} needs a tuple of smgjax.Kind as inputs, and a Kind as "
+                "output."
+            )
         if len(self.inputs) + self.constant > 2:
             raise SmgjaxError(f"The operator {self.name} takes more than two arguments.")
         if self.inputs and self.apply is None:

@@ -58,13 +58,13 @@ class Encoder(abc.ABC):
         """Applied to the parameters after each update."""
         return params
 
-    def step(
+    def _step(
         self, learning: Learning, data: Interactions, batch: Batch, slopes: Slopes, update: Update
     ) -> tuple[Learning, Any]:
-        """One step of Adam, and the scorer's gradient. Override it only to go faster."""
+        """One step of Adam, and the scorer's gradient. Built-in encoders override it for speed."""
 
         def forward(params: Any) -> tuple[Array, Array, Array]:
-            u, v, squares, penalty = self.lookup(params, data, batch)
+            u, v, squares, penalty = Lookup(*self.lookup(params, data, batch))
             return u, v, penalty + update.l2 * squares / (2 * len(batch.users))
 
         (u, v, penalty), backward = jax.vjp(forward, learning.params)

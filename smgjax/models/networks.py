@@ -52,7 +52,7 @@ class Head(nnx.Module):
         return self.layer(jnp.tanh(sums))
 
 
-class Tower(nnx.Module):
+class _Hidden(nnx.Module):
     """One hidden layer of twice the width. It starts as the identity: relu(x) − relu(−x) = x."""
 
     def __init__(self, basis: Float[Array, "dim dim"]) -> None:
@@ -70,7 +70,7 @@ class Towers(nnx.Module):
         # A reflection is orthogonal, and needs no factorisation on the device.
         normal = _unit_columns(jax.random.normal(rngs.params(), (dimensions, 1)))
         basis = jnp.eye(dimensions) - 2 * normal * normal.T
-        self.user, self.item = Tower(basis), Tower(basis)
+        self.user, self.item = _Hidden(basis), _Hidden(basis)
 
     def __call__(self, u: Array, v: Array) -> tuple[Array, Array]:
         return self.user(u), self.item(v)

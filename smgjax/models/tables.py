@@ -49,7 +49,7 @@ class Tables(Encoder):
         squares = jnp.sum(params.table[users] ** 2) + jnp.sum(params.table[items] ** 2)
         return Lookup(*self.apply_head(params.head, rows[users], rows[items]), squares)
 
-    def step(
+    def _step(
         self, learning: Learning, data: Interactions, batch: Batch, slopes: Slopes, update: Update
     ) -> tuple[Learning, Any]:
         """The base class's step, with the table's part done by two kernels.
@@ -57,7 +57,7 @@ class Tables(Encoder):
         A batch that is larger than the table takes each row once, not once for each visit.
         """
         if data.products != "native":
-            return super().step(learning, data, batch, slopes, update)
+            return super()._step(learning, data, batch, slopes, update)
         graph = {"users": data.users, "layers": self.layers}
         rows = visited = data.user_rows[batch.users], data.item_rows[batch.items]
         gradient = slopes.of_batch

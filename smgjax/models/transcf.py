@@ -12,19 +12,16 @@ from smgjax.models.propagation import neighbour_sums
 from smgjax.models.scorer import Scorer
 from smgjax.models.tables import TableParams
 
+_PULL = 0.01
+"""The weight in the loss of a positive pair's squared distance, and of each vector's from the mean
+of its neighbours."""
+
 
 @dataclasses.dataclass(frozen=True)
 class WithNeighbours(Encoder):
-    """Gives [u, n_u] and [v, n_i], twice as long as the vectors of the encoder that it wraps.
-
-    Attributes:
-        distance: The weight of a positive pair's squared distance in the loss.
-        neighbourhood: The weight of each vector's squared distance from its neighbours' mean.
-    """
+    """Gives [u, n_u] and [v, n_i], twice as long as the vectors of the encoder that it wraps."""
 
     base: Encoder
-    distance: float = 0.01
-    neighbourhood: float = 0.01
 
     def init(self, key: Array, data: Interactions, dimensions: int) -> Any:
         return self.base.init(key, data, dimensions)
@@ -37,7 +34,7 @@ class WithNeighbours(Encoder):
         rows = self._rows(params, data)
         u, v = rows[data.user_rows[batch.users]], rows[data.item_rows[batch.items]]
         strays = sum(jnp.sum(jnp.subtract(*_halves(each)) ** 2, axis=-1) for each in (u, v[0]))
-        pull = jnp.mean(self.distance * _squared_distance(u, v[0]) + self.neighbourhood * strays)
+        pull = jnp.mean(_PULL * (_squared_distance(u, v[0]) + strays))
         _, _, squares, penalty = self.base.lookup(params, data, batch)
         return Lookup(u, v, squares, penalty + pull)
 

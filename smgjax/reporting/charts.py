@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smgjax.metrics.scaling import split_scale
 from smgjax.reporting.contents import Row
 from smgjax.runs.results import FrontPoint, Moment
-from smgjax.runs.tables import shown_tree
 
 MOST_DOTS = 400
 _UNITS = (("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -85,19 +83,13 @@ def size_chart(front: Sequence[FrontPoint], candidates: Sequence[Row]) -> Chart 
     scored = [row for row in candidates if row.fitness is not None]
     places = np.linspace(0, len(scored) - 1, min(len(scored), MOST_DOTS)).round().astype(int)
     others = [
-        Dot(_size(row), row.fitness or 0, f"{row.fitness:.4f}: {row.metric}")
+        Dot(row.size, row.fitness or 0, f"{row.fitness:.4f}: {row.metric}")
         for row in (scored[place] for place in places)
     ]
     sizes = [dot.x for dot in (*leaders, *others)]
     x = axis_over([min(sizes) - 1, max(sizes) + 1], steps=8, finest=1)
     y = axis_over(dot.y for dot in (*leaders, *others))
     return Chart(x, y, "Nodes, without the overall factor", leaders, others, max(sizes))
-
-
-def _size(row: Row) -> int:
-    """As the front counts it."""
-    tree = shown_tree(row.metric)
-    return row.size if tree is None else split_scale(tree)[1].size
 
 
 def gain_axis(

@@ -17,7 +17,8 @@ from smgjax.metrics.tree import Operator
 from smgjax.reporting import charts, drawing, reproducing, standings
 from smgjax.reporting.contents import Contents, Row, read_contents
 from smgjax.runs import files, folder
-from smgjax.runs.results import Record
+from smgjax.runs.record import Record
+from smgjax.runs.results import surrogate_facts
 from smgjax.runs.tables import shown_tree, trained_with, typeset
 from smgjax.verdict.records import ndcg
 
@@ -115,6 +116,7 @@ def _environment() -> jinja2.Environment:
         "percent": "{:.1%}".format,
         "quoted": lambda value: shlex.quote(str(value)),
         "ndcg": ndcg,
+        "surrogate_facts": surrogate_facts,
         "trained_with": trained_with,
     }
     environment.globals |= {

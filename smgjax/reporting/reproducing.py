@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from smgjax.datasets.config import DataConfig
-from smgjax.runs.folder import RunConfig
+from smgjax.runs.folder import IN_MEMORY, RunConfig
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import METHODS
 from smgjax.training.config import TrainingConfig
 
-_IN_MEMORY = ("frame", "matrix")
-_ALWAYS = ("method", "encoder", "dimensions", "seed")
+_ALWAYS = ("method", "encoder", "dimensions", "k", "seed")
 _COMPONENTS = ("operators", "encoder", "loss")
 
 
 def command(config: RunConfig, out: str | None = None) -> str:
     """A shell command or, if the data was handed over in Python, a call."""
     settings = _settings(config) | ({} if out is None else {"out": out})
-    if config.source in _IN_MEMORY:
+    if config.source in IN_MEMORY:
         arguments = [f"{name}={value!r}" for name, value in settings.items()]
         return f"smgjax.search({', '.join([config.source, *arguments])})"
     flags = _flags({"data": config.source} | settings)

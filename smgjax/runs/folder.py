@@ -3,33 +3,52 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import math
+import os
 import platform
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import cattrs
 import filelock
 
+from smgjax.datasets.config import DataConfig
+from smgjax.datasets.summary import DataSummary
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
+from smgjax.runs.identity import describe
+from smgjax.runs.record import RESULT, Record
+from smgjax.searching.config import SearchConfig
+from smgjax.training.config import TrainingConfig
+from smgjax.verdict.config import EvaluateConfig
 
 CONFIG, CHECKPOINT, CANDIDATES = "config.json", "checkpoint.sqlite", "candidates.jsonl"
-PROGRESS, RESULT, MODEL, SURROGATE = "progress.json", "result.json", "model.npz", "surrogate.npz"
+PROGRESS, MODEL, SURROGATE = "progress.json", "model.npz", "surrogate.npz"
 
 IN_PYTHON = "(given in Python)"
 """Stands in `reading` for arrays, frames and texts, which only the fingerprint covers."""
 
+IN_MEMORY = ("frame", "matrix")
+"""The `source` of data that was handed over in Python."""
+
+_DEFAULTS = {
+    field.name: describe(field.default)
+    for config in (SearchConfig, EvaluateConfig, TrainingConfig, DataConfig)
+    for field in dataclasses.fields(config)
+}
 _PACKAGES = ("smgjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy")
 
 
 @dataclasses.dataclass(frozen=True)
-class RunConfig:
+class RunConfig(Record):
     """The contents of `config.json`.
 
     Attributes:
         settings: All that can change the result. A user's component is a name and a digest.
         source: How the data was named, and `reading`, the settings that it was read with.
         plan: The steps that a search's work was planned in.
+        started_in: The way from the run folder to where relative paths were given from.
     """
 
     command: str
@@ -40,6 +59,7 @@ class RunConfig:
     data: dict[str, Any]
     plan: dict[str, Any] | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
+    started_in: str = "."
 
 
 def versions() -> dict[str, str]:
@@ -50,9 +70,20 @@ def versions() -> dict[str, str]:
 def read_config(path: Path) -> RunConfig:
     if not (path / CONFIG).is_file():
         raise SmgjaxError(f"{path} is not a run folder: it has no {CONFIG}.")
-    content = files.read_json(path / CONFIG)
+    config = RunConfig.read(path / CONFIG)
     with files.reading(path / CONFIG):
-        return RunConfig(**content)
+        cattrs.structure(config.data, DataSummary)
+    return config
+
+
+def write_config(path: Path, config: RunConfig) -> None:
+    way = os.path.relpath(Path.cwd(), path.resolve())
+    files.write_json(path / CONFIG, dataclasses.replace(config, started_in=way).to_dict())
+
+
+def unusual(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not at their defaults, and so not one that a later version has added."""
+    return {name: value for name, value in settings.items() if value != _DEFAULTS.get(name)}
 
 
 @contextlib.contextmanager
@@ -87,20 +118,24 @@ def _strangers(path: Path) -> list[str]:
 def _differences(saved: RunConfig, wanted: RunConfig) -> list[str]:
     if saved.command != wanted.command:
         return [f"a run of `smgjax {saved.command}`"]
-    found = _changed(saved.settings, wanted.settings)
+    settings = dict(wanted.settings)
+    if (generations := settings.get("generations")) is not None:
+        before = saved.settings.get("generations")
+        if generations >= min(before or 0, (saved.plan or {}).get("generations", math.inf)):
+            settings["generations"] = before
+    found = changed(saved.settings, settings)
     if saved.fingerprint != wanted.fingerprint:
         sizes = [f"{each.source}, {each.data['pairs']:,} pairs" for each in (saved, wanted)]
         found.append(f"its data ({sizes[0]}) is not this data ({sizes[1]}) or is split otherwise")
-        found += _changed(saved.reading, wanted.reading)
+        found += changed(saved.reading, wanted.reading)
     return found
 
 
-def _changed(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    def continues(name: str) -> bool:
-        return name == "generations" and (wanted[name] or 0) >= (saved[name] or 0)
-
+def changed(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """A setting that is newer than the run was at its default there."""
+    before = _DEFAULTS | dict(saved)
     return [
-        f"its --{name} is {saved[name]}, not {wanted[name]}"
-        for name in wanted
-        if name in saved and saved[name] != wanted[name] and not continues(name)
+        f"its --{name} is {before.get(name)}, not {value}"
+        for name, value in wanted.items()
+        if before.get(name) != value
     ]

@@ -11,7 +11,11 @@ from typing import Any
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
+from smgjax.models.losses import LOSSES
 from smgjax.training.setup import Setup
+
+_REVISION = 1
+"""Raised whenever a training comes to give another outcome, so that none is taken from before."""
 
 
 def digest(value: Any) -> str:
@@ -25,11 +29,12 @@ def training_context(setup: Setup, holdout: Holdout) -> str:
         for array, kind in ((part.indptr, "<i8"), (part.indices, "<i4"), (part.data, "<f4")):
             pairs.update(array.astype(kind).tobytes())
     own = [each for each in setup.language.operators if each not in op.TABLE]
-    components = describe([setup.encoder, setup.losses, own])
+    own_loss = None if setup.loss in LOSSES.values() else setup.loss
+    components = describe([setup.encoder, own_loss, own])
     shape = setup.dimensions, setup.k, setup.recipe.batch_size, setup.recipe.sample_by
     content = [each and each.fingerprint for each in (holdout.collection, holdout.features)]
     drawing = setup.sampler.hard, setup.recipe.fixed_steps
-    return digest([pairs.hexdigest(), components, shape, content, drawing])
+    return digest([_REVISION, pairs.hexdigest(), components, shape, content, drawing])
 
 
 def describe(value: Any) -> Any:
@@ -63,8 +68,13 @@ def _essence(value: Any, seen: set[int]) -> Any:
         methods = [each for each in vars(value).values() if inspect.isfunction(each)]
         return [value.__name__, _essence(methods, seen) if _is_users(value) else None]
     if dataclasses.is_dataclass(value):
-        fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
-        return _essence([*type(value).__mro__, fields], seen)
+        # Of our own classes, only what was set counts, so that they can gain fields and bases.
+        kind, fields = type(value), {}
+        for field in sorted(dataclasses.fields(value), key=lambda field: field.name):
+            own = getattr(value, field.name)
+            if _is_users(kind) or type(own) is not type(field.default) or own != field.default:
+                fields[field.name] = own
+        return _essence([kind, *filter(_is_users, kind.__mro__[1:]), fields], seen)
     if hasattr(value, "func") and hasattr(value, "keywords"):
         return _essence([value.func, value.args, value.keywords], seen)
     if inspect.isfunction(function := inspect.unwrap(value)) and _is_users(function):

@@ -2,36 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import cattrs
 from markupsafe import Markup
 from tabulate import tabulate
 
-from smgjax.runs import files
+from smgjax.runs.record import Record
 from smgjax.runs.tables import to_html, to_rows, typeset
 from smgjax.training.resources import Route
 from smgjax.verdict.records import Evaluation, Verdict
-
-
-class Record:
-    """Base of the results: a frozen dataclass that goes to JSON and back."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)  # type: ignore[call-overload]
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> Self:
-        converter = cattrs.Converter()
-        converter.register_structure_hook(str | int | float, lambda value, _: value)
-        return converter.structure(content, cls)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        content = files.read_json(path)
-        with files.reading(path):
-            return cls.from_dict(content)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +28,8 @@ class Moment:
     generation: int
     seconds: float
     trained: int
-    metric: str | None
-    fitness: float | None
+    metric: str
+    fitness: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +67,7 @@ class SearchResult(Record):
         contenders: The verdict's formulas, each tuned alike.
         references: Popularity with EASE and WALS or, on queries, with BM25.
         trained: The candidates trained in the search loop.
-        borrowed: Trainings that came from `--share`, and so cost no time here.
+        borrowed: Trainings that came from `--shared_trainings`, and so cost no time here.
         surrogate: The surrogate's cross-validated rank correlation, and a ridge model's.
     """
 
@@ -112,7 +91,7 @@ class SearchResult(Record):
         """The result as text for a terminal."""
         blocks = [self._title()]
         if self.surrogate:
-            blocks.append(f"Surrogate: {self.surrogate_facts()}.")
+            blocks.append(f"Surrogate: {surrogate_facts(self)}.")
         if self.finalists:
             blocks.append(
                 f"The best of the search, and the baseline, untuned:\n{_table(self.finalists)}"
@@ -121,10 +100,6 @@ class SearchResult(Record):
             return "\n\n".join([*blocks, f"Best on validation: {self.winner.metric}"])
         blocks.append(f"Tuned alike:\n{_table([*self.contenders, *self.references])}")
         return "\n\n".join([*blocks, "\n".join(self.verdict.sentences)])
-
-    def surrogate_facts(self) -> str:
-        known = ((k, v) for k, v in (self.surrogate or {}).items() if v is not None)
-        return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in known)
 
     def _title(self) -> str:
         return (
@@ -164,6 +139,11 @@ class EvaluateResult(Record):
 
     def _repr_html_(self) -> str:
         return _for_notebook(to_html(self.results), self._title())
+
+
+def surrogate_facts(result: SearchResult) -> str:
+    known = ((name, value) for name, value in (result.surrogate or {}).items() if value is not None)
+    return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in known)
 
 
 def _for_notebook(*blocks: str) -> str:

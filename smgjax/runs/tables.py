@@ -13,8 +13,8 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_latex
 from smgjax.metrics.scaling import split_scale
+from smgjax.metrics.stand_ins import stand_ins
 from smgjax.metrics.tree import Operator, Tree
-from smgjax.training.components import stand_ins
 from smgjax.verdict.records import Evaluation, ndcg
 
 # A user's operator brings its own LaTeX, which could otherwise write links and styles.

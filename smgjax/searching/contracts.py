@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.metrics.equivalence import TOLERANCE, Signature
+from smgjax.metrics.scaling import split_scale
 from smgjax.metrics.tree import Tree
 from smgjax.training.jobs import Candidate
 
@@ -49,7 +50,7 @@ class Trial:
     def describe(self) -> dict[str, Any]:
         """A line of `candidates.jsonl`. It has no timing, so equal searches give equal files."""
         twin = self.twin and self.twin.name
-        where = {"generation": self.generation, "size": self.tree.size}
+        where = {"generation": self.generation, "size": split_scale(self.tree)[1].size}
         return {**self.candidate.describe(), **where, **self.score._asdict(), "twin": twin}
 
 

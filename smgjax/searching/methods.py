@@ -28,7 +28,7 @@ from smgjax.training.setup import Setup
 
 
 @dataclasses.dataclass(frozen=True)
-class Bench:
+class Kit:
     """What a method is built from. `fit` knows the training and validation pairs only.
 
     Attributes:
@@ -60,85 +60,85 @@ def children(config: SearchConfig) -> int:
     return max(1, round((config.mutation_ratio or 1) * (config.population or 1)))
 
 
-def _evolution(bench: Bench) -> Proposer:
-    language, candidate = bench.language, bench.setup.candidate
+def _evolution(kit: Kit) -> Proposer:
+    language, candidate = kit.language, kit.setup.candidate
 
     def vary(rng: np.random.Generator, parent: Candidate) -> Candidate:
         return candidate(mutate(rng, language, screening.tree_of(parent)))
 
     def draw(rng: np.random.Generator) -> Candidate:
-        return candidate(random_tree(rng, language, bench.config.levels))
+        return candidate(random_tree(rng, language, kit.config.levels))
 
-    shapes = (split_scale(screening.tree_of(each))[1] for each in bench.starts)
+    shapes = (split_scale(screening.tree_of(each))[1] for each in kit.starts)
     starts = [candidate(tree) for tree in shapes if language.admits(tree)]
-    return Evolution(draw, vary, bench.population, bench.children, starts)
+    return Evolution(draw, vary, kit.population, kit.children, starts)
 
 
-def _random(bench: Bench) -> Proposer:
+def _random(kit: Kit) -> Proposer:
     def draw(rng: np.random.Generator) -> Candidate:
-        return bench.setup.candidate(random_tree_of_any_size(rng, bench.language))
+        return kit.setup.candidate(random_tree_of_any_size(rng, kit.language))
 
-    return RandomSearch(draw, bench.population, bench.children)
+    return RandomSearch(draw, kit.population, kit.children)
 
 
-def _controller(bench: Bench) -> Proposer:
+def _controller(kit: Kit) -> Proposer:
     from smgjax.searching.reinforce import Reinforce
 
-    sizes = bench.population, bench.children
-    return Reinforce(bench.language, bench.setup.candidate, *sizes, bench.seed)
+    sizes = kit.population, kit.children
+    return Reinforce(kit.language, kit.setup.candidate, *sizes, kit.seed)
 
 
-def _breeding(bench: Bench) -> Proposer:
-    config, candidate = bench.config, bench.setup.candidate
+def _breeding(kit: Kit) -> Proposer:
+    config, candidate = kit.config, kit.setup.candidate
     known = [
-        dataclasses.replace(candidate(with_spread(bench.probe, tree, 1.0)), loss=loss)
-        for loss in bench.freedom.losses[:2]
-        for tree in bench.known
-        if config.known_starts and bench.language.admits(split_scale(tree)[1])
+        dataclasses.replace(candidate(with_spread(kit.probe, tree, 1.0)), loss=loss)
+        for loss in kit.freedom.losses[:2]
+        for tree in kit.known
+        if config.known_starts and kit.language.admits(split_scale(tree)[1])
     ]
     return Breeding(
-        *(bench.language, bench.probe, bench.freedom, candidate(DOT), config.levels),
-        *(bench.population, bench.children, [*bench.starts[: bench.population // 2], *known]),
+        *(kit.language, kit.probe, kit.freedom, candidate(DOT), config.levels),
+        *(kit.population, kit.children, [*kit.starts[: kit.population // 2], *known]),
     )
 
 
-def _early_stopping(bench: Bench) -> Fitness:
-    epochs = bench.config.proxy_epochs or 1
-    return Trained(bench.fit, lambda candidate: Job(candidate, bench.seed, epochs))
+def _early_stopping(kit: Kit) -> Fitness:
+    epochs = kit.config.proxy_epochs or 1
+    return Trained(kit.fit, lambda candidate: Job(candidate, kit.seed, epochs))
 
 
-def _full_training(bench: Bench) -> Fitness:
-    return Trained(bench.fit, lambda candidate: bench.setup.full_job(candidate, bench.seed))
+def _full_training(kit: Kit) -> Fitness:
+    return Trained(kit.fit, lambda candidate: kit.setup.full_job(candidate, kit.seed))
 
 
-def _surrogate(bench: Bench) -> Fitness:
+def _surrogate(kit: Kit) -> Fitness:
     from smgjax.searching.surrogate import Surrogate
 
-    size, refit = bench.config.surrogate_size or bench.population, bench.config.surrogate_refit
-    return Surrogate(_full_training(bench), bench.language, size, refit, bench.seed)
+    size, refit = kit.config.surrogate_size or kit.population, kit.config.surrogate_refit
+    return Surrogate(_full_training(kit), kit.language, size, refit, kit.seed)
 
 
-def _halving(bench: Bench) -> Fitness:
-    return Halving(bench.fit, bench.seed, _rounds(bench.config, bench.setup.recipe))
+def _halving(kit: Kit) -> Fitness:
+    return Halving(kit.fit, kit.seed, _rounds(kit.config, kit.setup.recipe))
 
 
 def _rounds(config: SearchConfig, recipe: Recipe) -> tuple[int, ...]:
     return round_epochs(recipe, config.proxy_epochs, config.rounds)
 
 
-def _mec(bench: Bench) -> Equivalence:
-    return screening.same_scores(bench.probe) if bench.config.mec else Equivalence()
+def _mec(kit: Kit) -> Equivalence:
+    return screening.same_scores(kit.probe) if kit.config.mec else Equivalence()
 
 
-def _mec_with_gradient(bench: Bench) -> Equivalence:
-    return dataclasses.replace(_mec(bench), admit=screening.with_gradient(bench.probe))
+def _mec_with_gradient(kit: Kit) -> Equivalence:
+    return dataclasses.replace(_mec(kit), admit=screening.with_gradient(kit.probe))
 
 
-def _screen(bench: Bench) -> Equivalence:
-    if not bench.config.screen:
-        return _mec(bench)
-    rule = screening.same_ranking(bench.probe) if bench.config.mec else Equivalence()
-    return dataclasses.replace(rule, admit=screening.could_win(bench.probe))
+def _screen(kit: Kit) -> Equivalence:
+    if not kit.config.screen:
+        return _mec(kit)
+    rule = screening.same_ranking(kit.probe) if kit.config.mec else Equivalence()
+    return dataclasses.replace(rule, admit=screening.could_win(kit.probe))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -188,9 +188,9 @@ class Definition:
         ranked: Orders the trials for the choice of finalists.
     """
 
-    proposer: Callable[[Bench], Proposer]
-    fitness: Callable[[Bench], Fitness]
-    equivalence: Callable[[Bench], Equivalence] = _mec
+    proposer: Callable[[Kit], Proposer]
+    fitness: Callable[[Kit], Fitness]
+    equivalence: Callable[[Kit], Equivalence] = _mec
     defaults: dict[str, Any] = dataclasses.field(default_factory=_PUBLISHED.copy)
     effort: Callable[[SearchConfig, Recipe, int], Effort] = _proxy_effort
     published: bool = True
@@ -200,12 +200,12 @@ class Definition:
     def recipe(self) -> str:
         return "paper" if self.published else "fast"
 
-    def build(self, bench: Bench) -> Method:
-        rule = self.equivalence(bench)
-        if bench.config.servable:
+    def build(self, kit: Kit) -> Method:
+        rule = self.equivalence(kit)
+        if kit.config.servable:
             rule = screening.restricted(rule, is_servable, "a vector index cannot serve it")
-        rule = screening.preceded(rule, bench.setup.settled)
-        return Method(self.proposer(bench), self.fitness(bench), rule)
+        rule = screening.preceded(rule, kit.setup.settled)
+        return Method(self.proposer(kit), self.fitness(kit), rule)
 
     def complete(self, config: SearchConfig) -> SearchConfig:
         unset = {k: value for k, value in self.defaults.items() if getattr(config, k) is None}

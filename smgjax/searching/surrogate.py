@@ -93,12 +93,6 @@ class Surrogate:
     refit: int
     seed: int
 
-    def __post_init__(self) -> None:
-        if self.size < 1 or self.refit < 0:
-            raise SmgjaxError(
-                "--surrogate_size must be at least 1, and --surrogate_refit at least 0."
-            )
-
     def init(self) -> Learned:
         return Learned(self.truth.init())
 

@@ -13,7 +13,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving import source
 from smgjax.serving.destination import write_manifest
-from smgjax.serving.retrieval import Retrieval, Sample, agreement, finite, item_vectors
+from smgjax.serving.indexing import Retrieval, Sample, agreement, finite, item_vectors
 from smgjax.serving.served import Served
 from smgjax.serving.spelling import template
 
@@ -49,7 +49,9 @@ def write_bundle(
     if about["to"] == "faiss":
         _write_index(place / "items.faiss", finite(item_vectors(served, retrieval.separation)))
     exported = _imported(place / "recommender.py")
-    data = sorted(each for each in place.iterdir() if each.suffix in (".json", ".npz", ".faiss"))
+    data = sorted(
+        each for each in place.iterdir() if each.is_file() and each.name != "recommender.py"
+    )
     checksums = {each.name: exported.checksum(each) for each in data}
     write_manifest(
         place, about | {"module": module, "checksums": checksums, "repeats": saved.repeats}

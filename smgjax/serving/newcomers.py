@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.retrieval import embedding
-from smgjax.datasets.retrieval.lines import listed, to_entry
 from smgjax.datasets.retrieval.vectors import load_array, to_rows
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import to_matrix, to_number

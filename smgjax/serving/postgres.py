@@ -15,9 +15,9 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.runs.files import FORMAT
-from smgjax.serving import retrieval as vectors
+from smgjax.serving import indexing
 from smgjax.serving.config import ExportConfig
-from smgjax.serving.retrieval import Retrieval, Sample
+from smgjax.serving.indexing import Retrieval, Sample
 from smgjax.serving.served import Served
 from smgjax.serving.spelling import expression, template
 
@@ -90,7 +90,7 @@ def write_script(
         for line in template("load.sql").splitlines():
             filled = rows.get(line) or [re.sub(r"@(\w+)@", lambda m: str(values[m[1]]), line)]
             script.writelines(each + "\n" for each in filled)
-    return vectors.recalls(served, retrieval.separation, sample, [max(retrieval.depth or 0, k)])[0]
+    return indexing.recalls(served, retrieval.separation, sample, [max(retrieval.depth or 0, k)])[0]
 
 
 def to_sql(tree: Tree, schema: str, weights: str) -> str:
@@ -122,7 +122,7 @@ def _padding(width: int) -> int:
 
 def _item_rows(served: Served, retrieval: Retrieval) -> Iterator[str]:
     saved, reranks = served.saved, retrieval.depth is not None
-    embeddings = vectors.finite(vectors.item_vectors(served, retrieval.separation))
+    embeddings = indexing.finite(indexing.item_vectors(served, retrieval.separation))
     if _padding(embeddings.shape[1]):
         squares = np.einsum("ij,ij->i", embeddings, embeddings, dtype=np.float64)
         embeddings = np.c_[embeddings, np.sqrt(squares.max() - squares).astype(np.float32)]
@@ -138,7 +138,7 @@ def _user_rows(served: Served, retrieval: Retrieval) -> Iterator[str]:
     for first in range(0, len(saved.user_ids), _ROWS_AT_ONCE):
         block = np.arange(first, min(first + _ROWS_AT_ONCE, len(saved.user_ids)))
         known = block[saved.trained[block]]
-        plain = vectors.finite(vectors.query_vectors(served, retrieval.separation, known))
+        plain = indexing.finite(indexing.query_vectors(served, retrieval.separation, known))
         queries = iter(np.pad(plain, [(0, 0), (0, _padding(plain.shape[1]))]))
         for row in block.tolist():
             query = _array(next(queries), "[]") if saved.trained[row] else _NULL

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from smgjax.runs.results import Record
+from smgjax.runs.record import Record
 from smgjax.training.resources import Route
 
 Serving = Literal["index", "rerank"]
@@ -72,10 +72,10 @@ class Recommendation:
 
 @dataclasses.dataclass(frozen=True)
 class RecommendResult(Record):
-    """`recommendations` is empty if they went to the file `out`. `users` counts them by status."""
+    """`recommendations` is empty if they went to the file `out`. `counts` is of users, by status."""
 
     recommendations: tuple[Recommendation, ...]
-    users: dict[str, int]
+    counts: dict[str, int]
     metric: str
     route: Route
     notices: tuple[str, ...]
@@ -84,7 +84,7 @@ class RecommendResult(Record):
     def describe(self) -> str:
         """The result as text for a terminal."""
         if self.out is not None:
-            counts = ", ".join(f"{count:,} {status}" for status, count in self.users.items())
+            counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
             return _noted([f"Wrote {self.out}. Users: {counts}."], self.notices)
         rows = [
             (_shown(each.user), each.status, each.source, ", ".join(map(_shown, each.items)))
@@ -152,14 +152,14 @@ class ExportResult(Record):
 
     Attributes:
         agreement: The share of the model's top K that the export gives. A tie counts.
-        retrieval: The formula that the exported `query` and `item` vectors rank as.
+        retrieved_by: The formula that the exported `query` and `item` vectors rank as.
         depth: For `rerank`, how many items an index is asked for.
     """
 
     to: str
     metric: str
     serving: Serving
-    retrieval: str
+    retrieved_by: str
     width: int
     k: int
     checked: int
@@ -179,7 +179,7 @@ class ExportResult(Record):
             recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
             lines += [
                 f"Serving: rerank, since the formula does not separate. An index retrieves "
-                f"{self.depth:,} items by {self.retrieval}, with vectors of {self.width} numbers.",
+                f"{self.depth:,} items by {self.retrieved_by}, with vectors of {self.width} numbers.",
                 f"Recall of retrieve-then-rerank, by depth: {recalls}.",
             ]
         how = {

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,6 +27,7 @@ from smgjax.runs.model import SavedModel, read_model
 from smgjax.runs.results import SearchResult
 from smgjax.serving.buckets import Buckets, to_buckets
 from smgjax.serving.config import OpenConfig
+from smgjax.settings import to_path
 from smgjax.training.components import load_operators
 from smgjax.training.config import ComputeConfig
 from smgjax.training.resources import Route, choose_route
@@ -109,13 +109,6 @@ class Served:
     def _rank(self, model: Model, items: Catalogue, users: NDArray[np.integer], k: int) -> Ranking:
         scorer = FormulaScorer(language.covering([self.tree]), self.route.kernels == "native")
         return rank(scorer, self.tree, model, items, users, k, self.route.blocks())
-
-
-def to_path(given: Any, role: str) -> Path:
-    if not isinstance(given, str | os.PathLike) or given == "":
-        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
-        raise SmgjaxError(f"{role} must be a path, not {shown}.")
-    return Path(os.path.expanduser(given))  # noqa: PTH111  Path raises on a name like ~draft.
 
 
 def open_model(run: Any, config: OpenConfig) -> Served:

@@ -19,7 +19,7 @@ def expression(tree: Tree, spell: Spell) -> str:
 
     def gate(operator: Operator, *arguments: Any) -> Any:
         if operator.expand is not None and operator not in op.TABLE:
-            return operator.expand(gate, *arguments)
+            return op.expand(operator, gate, *arguments)
         return spell(operator, *arguments)
 
     def text(node: Tree) -> str:

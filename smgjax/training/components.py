@@ -1,11 +1,10 @@
 """A user's own operators, encoder and loss: loaded from `FILE.py:NAME`, and tried before use."""
 
-import ast
 import contextlib
 import dataclasses
 import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -19,10 +18,10 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.language import PAPER
 from smgjax.metrics.tree import Kind, Operator
-from smgjax.models.encoder import Encoder
+from smgjax.models.encoder import Encoder, Lookup
 from smgjax.models.interactions import Batch, Interactions, to_interactions
 from smgjax.models.losses import Loss
-from smgjax.settings import suggestion
+from smgjax.settings import suggestion, to_path
 from smgjax.training.config import TrainingConfig
 
 T = TypeVar("T")
@@ -73,7 +72,7 @@ def _load(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         raise SmgjaxError(f"Expected FILE.py:NAME, not {reference!r}.")
-    path = Path(file).resolve()
+    path = to_path(file, "FILE.py").resolve()
     if not path.is_file():
         raise SmgjaxError(f"There is no file {file}.")
     with _blamed(f"Running {file}"):
@@ -144,8 +143,6 @@ def _check_loss(loss: Loss) -> None:
 
 def _check_operator(operator: Operator, dimensions: int) -> None:
     what = f"The operator {operator.name}"
-    if not isinstance(operator.inputs, tuple) or {*operator.inputs, operator.output} - {*Kind}:
-        raise SmgjaxError(f"{what} needs a tuple of smgjax.Kind as inputs, and a Kind as output.")
     shapes = {Kind.SCALAR: _floats(*_PAIRS), Kind.VECTOR: _floats(*_PAIRS, dimensions)}
     given = [shapes[kind] for kind in (*operator.inputs, *[Kind.SCALAR] * operator.constant)]
     advice = "Keep the leading axes, and reduce a vector with axis=-1."
@@ -165,7 +162,7 @@ def _check_operator(operator: Operator, dimensions: int) -> None:
     rng = np.random.default_rng(0)
     arguments = [rng.standard_normal(each.shape, np.float32) for each in given]
     with _blamed(f"The `expand` of {operator.name}"):
-        expanded, defined = operator.expand(gate, *arguments), operator.apply(*arguments)
+        expanded, defined = op.expand(operator, gate, *arguments), operator.apply(*arguments)
         compared = np.isfinite(defined)
         if not np.allclose(np.asarray(expanded)[compared], defined[compared], 1e-3, 1e-4):
             raise SmgjaxError(f"{what} has an `expand` that gives other values than its `apply`.")
@@ -193,9 +190,14 @@ def _check_encoder(encoder: Encoder, dimensions: int) -> None:
     what = f"{name}.apply, for {users} users and {items} items,"
     _expect(what, vectors, wanted, "Those are every user's vector, and then every item's.")
     if looked_up is not None:
-        wanted = [_floats(_PAIRS[1], dimensions), _floats(*_PAIRS, dimensions), _floats()]
+        wanted = [
+            _floats(_PAIRS[1], dimensions),
+            _floats(*_PAIRS, dimensions),
+            _floats(),
+            _floats(),
+        ]
         what = f"{name}.lookup, for {_PAIRS[1]} users with {_PAIRS[0]} items each,"
-        _expect(what, looked_up, wanted, "Those are its u, v and squares.")
+        _expect(what, looked_up, wanted, "Those are its u, v, squares and penalty.")
 
 
 def _try_encoder(encoder: Encoder, users: int, items: int, dimensions: int) -> Any:
@@ -204,8 +206,10 @@ def _try_encoder(encoder: Encoder, users: int, items: int, dimensions: int) -> A
     def run(data: Interactions, batch: Batch) -> tuple[Any, Any]:
         params = encoder.init(jax.random.key(0), data, dimensions)
         overrides = type(encoder).lookup is not Encoder.lookup
-        looked_up = encoder.lookup(params, data, batch)[:3] if overrides else None
-        return encoder.apply(params, data), looked_up
+        if not overrides:
+            return encoder.apply(params, data), None
+        *looked_up, penalty = Lookup(*encoder.lookup(params, data, batch))
+        return encoder.apply(params, data), (*looked_up, jnp.float32(penalty))
 
     data = to_interactions(csr_array(np.tri(users, items, 2, np.float32)), "edges")
     batch = Batch(np.zeros(_PAIRS[1], np.int32), np.zeros(_PAIRS, np.int32))  # type: ignore[arg-type]
@@ -215,46 +219,3 @@ def _try_encoder(encoder: Encoder, users: int, items: int, dimensions: int) -> A
         raise
     except (TypeError, ValueError, IndexError, AssertionError):
         return None  # It may hold an array with a row for each of the real items.
-
-
-def stand_ins(formula: str, given: Sequence[Operator] = ()) -> list[Operator]:
-    """For a printed formula's operators that were not given, ones that can be shown but not run.
-
-    A run folder keeps only their names. Their kinds follow from their places in the formula.
-    """
-    known, output = {each.name: each for each in (*op.TABLE, *given)}, -1
-    try:
-        nodes = list(ast.walk(ast.parse(formula)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
-
-    def name(node: ast.AST) -> str:
-        """All that is printed without a name is arithmetic on scalars, as `plus` is."""
-        return getattr(getattr(node, "func", node), "id", op.PLUS.name)
-
-    def arguments(node: ast.AST) -> list[ast.expr]:
-        children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
-        return [each for each in children if isinstance(each, ast.expr)]
-
-    kinds = {(n, place): kind for n in known for place, kind in enumerate(known[n].inputs)}
-    kinds |= {(each.name, output): each.output for each in known.values()}
-    links = [
-        ((name(node), place), (name(child), output))
-        for node in nodes
-        for place, child in enumerate(arguments(node))
-    ]
-    calls = {name(node): len(node.args) for node in nodes if isinstance(node, ast.Call)}
-    missing = [each for each in calls if each not in known]
-    for _ in range(3 * len(missing)):  # Each pass settles at least one kind that can be settled.
-        for a, b in links:
-            if kind := kinds.get(a) or kinds.get(b):
-                kinds[a] = kinds[b] = kind
-    return [
-        Operator(
-            each,
-            tuple(kinds.get((each, place), Kind.VECTOR) for place in range(calls[each])),
-            kinds.get((each, output), Kind.VECTOR),
-            apply=lambda *arguments: NotImplemented,
-        )
-        for each in missing
-    ]

@@ -24,7 +24,7 @@ class TrainingConfig(Config):
         "bpr, softmax, hinge, dssm, siamese, none, or FILE.py:NAME. Default: the encoder's own, "
         "bpr for most, or the best where tuned.",
     )
-    negatives: str = setting(
+    negative_sampling: str = setting(
         "uniform", "How negatives are drawn: hard favours high scores.", choices=("uniform", "hard")
     )
     terms: str | None = setting(
@@ -84,7 +84,7 @@ class ComputeConfig(Config):
     )
     processes: int | None = setting(None, "With --coordinator, how many there are.", least=1)
     process: int | None = setting(None, "With --coordinator, this one's number, from 0.", least=0)
-    share: str | None = setting(
+    shared_trainings: str | None = setting(
         None, "A file in which runs on the same data and settings share their trainings."
     )
     progress: bool = setting(True, "Show progress on stderr.")

@@ -3,12 +3,10 @@
 import dataclasses
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
 from smgjax.metrics.scaling import scaled, split_scale
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.tree import Tree, two_digits
 from smgjax.models.losses import NONE
 from smgjax.training.config import TrainingConfig
 from smgjax.training.jobs import Candidate
@@ -46,7 +44,7 @@ def with_a_number_moved(candidate: Candidate, steps: float) -> list[Candidate]:
     found = []
     for path, node in shape.walk():
         if node.constant and node.operator is not op.LEARNED:
-            value = float(f"{np.clip(node.constant * NUMBER_STEP**steps, -1e6, 1e6):.2g}")
+            value = two_digits(node.constant * NUMBER_STEP**steps)
             tree = shape.graft(path, dataclasses.replace(node, constant=value))
             found.append(dataclasses.replace(candidate, metric=scaled(tree, scale)))
     return found
@@ -58,7 +56,7 @@ def moved(candidate: Candidate, axis: Axis, steps: float) -> Candidate:
     if axis == "scale":
         assert isinstance(candidate.metric, Tree)
         return dataclasses.replace(candidate, metric=scaled(candidate.metric, factor))
-    value = float(f"{getattr(candidate, axis) * factor:.2g}")
+    value = two_digits(getattr(candidate, axis) * factor)
     if axis == "l2":
         return dataclasses.replace(candidate, l2=value)
     return dataclasses.replace(candidate, rate=value)

@@ -16,7 +16,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
-from jax._src.distributed import global_state  # The store has no public accessor.
 
 from smgjax.errors import SmgjaxError
 from smgjax.training.config import ComputeConfig
@@ -97,7 +96,7 @@ def _check_can_listen(address: str) -> None:
 
 def is_leader() -> bool:
     """Whether this is process 0, which alone writes files."""
-    return global_state.process_id == 0
+    return _alone() or _state().process_id == 0
 
 
 def from_leader(value: T) -> T:
@@ -117,7 +116,7 @@ def across_processes(fit: Fit) -> Fit:
 
     def shared(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
         shares = share_out(len(jobs), _holdings(jobs))
-        mine = shares[global_state.process_id]
+        mine = shares[_state().process_id]
         outcomes = {mine[place]: each for place, each in fit([jobs[index] for index in mine])}
         messages = _exchange(_pack([to_bytes(outcomes[index]) for index in mine]))
         for share, message in zip(shares, messages, strict=True):
@@ -154,20 +153,27 @@ def _holdings(jobs: Sequence[Job]) -> list[list[int]]:
 
 
 def _alone() -> bool:
-    return global_state.client is None or global_state.num_processes == 1
+    return not jax.distributed.is_initialized() or _state().num_processes == 1
+
+
+def _state() -> Any:
+    """The store has no public accessor. A lone process never asks, whatever JAX has changed."""
+    from jax._src import distributed
+
+    return distributed.global_state
 
 
 def _store() -> Any:
-    return global_state.client
+    return _state().client
 
 
 def _exchange(message: bytes) -> list[bytes]:
     """Every process's message, once all have sent one."""
-    turn, me = next(_exchanges), global_state.process_id
+    turn, me = next(_exchanges), _state().process_id
     _store().key_value_set_bytes(f"smgjax/{turn}/{me}", message)
     messages = [
         message if process == me else _receive(turn, process)
-        for process in range(global_state.num_processes)
+        for process in range(_state().num_processes)
     ]
     if turn:  # Whoever has sent in this turn has read the one before.
         _store().key_value_delete(f"smgjax/{turn - 1}/{me}")
@@ -195,7 +201,7 @@ def _say_goodbye() -> None:
     """A process that exits waits for the others, who must not wait for it in turn."""
     if _store() is not None:
         with contextlib.suppress(jax.errors.JaxRuntimeError):
-            me = str(global_state.process_id)
+            me = str(_state().process_id)
             _store().key_value_set(f"smgjax/gone/{me}", me)
 
 

@@ -43,6 +43,9 @@ def refuse_mismatch(
         f"--terms and --vocabulary are for encoders that read text, and {name} does not here.": (
             bool(config.terms or config.vocabulary) and not reads_text
         ),
+        f"--layers is for --encoder=lightgcn, and {name} has none.": (
+            config.layers != TrainingConfig.layers and config.encoder != "lightgcn"
+        ),
         "--user_features is read by --encoder=dnn alone.": (
             holdout.features is not None and not isinstance(encoder, Dnn)
         ),
@@ -50,8 +53,8 @@ def refuse_mismatch(
             loss is NONE and isinstance(encoder, Tables | TowerEncoder)
         )
         and not isinstance(encoder, Autoencoder),
-        f"--negatives=hard needs a loss that takes negatives, and {loss.name} takes none. Add one, "
-        "such as --loss=softmax.": config.negatives == "hard" and not loss.negatives,
+        f"--negative_sampling=hard needs a loss that takes negatives, and {loss.name} takes none. Add one, "
+        "such as --loss=softmax.": config.negative_sampling == "hard" and not loss.negatives,
         f"`lexical` is BM25, and this data has no text. {give_text}": lexical and not has_text,
         f"With --pool=0, `lexical` would hold {pairs:,} scores, past the limit of "
         f"{_MOST_LEXICAL_PAIRS:,}. Give a --pool.": (

@@ -6,6 +6,7 @@ from typing import Literal
 from smgjax.models.autoencoders import Autoencoder, Hashing
 from smgjax.models.encoder import Encoder
 from smgjax.models.frozen import Frozen
+from smgjax.models.tables import Tables
 from smgjax.models.towers import Dnn, Dssm
 from smgjax.training.config import TrainingConfig
 
@@ -73,7 +74,7 @@ def _usual(name: str | None, pairs: int, encoder: Encoder) -> Recipe:
 
 
 def propagates(encoder: Encoder) -> bool:
-    return bool(getattr(encoder, "layers", 0))
+    return isinstance(encoder, Tables) and encoder.layers > 0
 
 
 def resolve(config: TrainingConfig, pairs: int, encoder: Encoder) -> Recipe:

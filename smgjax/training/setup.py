@@ -111,7 +111,7 @@ def set_up(
         terms, size = config.terms or encoder.terms, config.vocabulary or encoder.vocabulary
         encoder = dataclasses.replace(encoder, terms=terms, vocabulary=size)
     sampler, route = (
-        Sampler(recipe.sample_by, config.negatives == "hard"),
+        Sampler(recipe.sample_by, config.negative_sampling == "hard"),
         choose_route(compute, language),
     )
     most = loss.negatives if config.loss else max(LOSSES[each].negatives for each in recipe.losses)

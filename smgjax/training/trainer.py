@@ -111,7 +111,7 @@ class Trainer:
             None if in_tables is None else gradient(in_tables, pairs.features, batch[:2]),
         )
         update = Update(spec.rate, spec.l2, state.step)
-        encoder, of_scorer = self.encoder.step(state.encoder, pairs, batch, slopes, update)
+        encoder, of_scorer = self.encoder._step(state.encoder, pairs, batch, slopes, update)
         ends_epoch = (state.step + 1) % self.epoch_steps(data) == 0
         encoder = encoder._replace(params=self.encoder.project(encoder.params, ends_epoch))
         return State(state.step + 1, encoder, adam.descend(state.scorer, of_scorer, update))

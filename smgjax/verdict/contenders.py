@@ -8,6 +8,7 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.equivalence import Probe, centred, find_twin, remember, signature
 from smgjax.metrics.handmade import FOR_LOGS, Usual
 from smgjax.metrics.scaling import facing_forward, scaled, split_scale
+from smgjax.metrics.separation import is_servable
 from smgjax.metrics.simplifying import simplify
 from smgjax.metrics.tree import Tree
 from smgjax.searching.breeding import merit
@@ -101,16 +102,22 @@ class Roles:
     previous: int | None
 
 
-def assign(field: Field, entries: Sequence[Entry]) -> Roles:
+def assign(field: Field, entries: Sequence[Entry], *, servable: bool = False) -> Roles:
+    """With `servable`, only the baseline and what an index can serve may win."""
     if entries[field.baseline].failed:
         name = entries[field.baseline].candidate.name
         raise SmgjaxError(f"The baseline {name} diverged at every setting. Lower --rate.")
-    order = by_merit(entries)
+    sound = by_merit(entries)
+    order = [
+        place
+        for place in sound
+        if not servable or place == field.baseline or is_servable(field.formulas[place])
+    ]
     rivals = field.hand_made if field.formulas[order[0]].reads(op.POPULARITY) else field.plain
     return Roles(
         winner=order[0],
         baseline=field.baseline,
         challenger=next((place for place in order if place != field.baseline), field.baseline),
         hand_made=next(iter(by_merit(entries, rivals)), field.baseline),
-        previous=field.previous if field.previous in order else None,
+        previous=field.previous if field.previous in sound else None,
     )

@@ -18,12 +18,14 @@ class Entry:
 
     Attributes:
         trainings: How many settings were tried on the way to this one.
+        cut_short: Whether a time budget stopped it while it was still improving.
     """
 
     candidate: Candidate
     validated: Sequence[Outcome]
     tested: Sequence[Outcome] = ()
     trainings: int = 1
+    cut_short: bool = False
 
     @property
     def failed(self) -> bool:
@@ -53,6 +55,7 @@ class Entry:
             seeds=len(self.tested or self.validated),
             learned=last.learned if last.learned != self.candidate.name else None,
             trainings=self.trainings,
+            cut_short=self.cut_short,
         )
 
 

@@ -41,7 +41,7 @@ def pooled(
     main, measure = compare(winner.metric, baseline.metric, over_baseline), f"NDCG@{k}"
     line = sentences.folds_line(main, len(folds), over_baseline.shape[1], measure)
     if winner.metric == baseline.metric:
-        return dataclasses.replace(first, sentences=(*first.sentences, line))
+        return dataclasses.replace(first, sentences=(*first.sentences, line), pooled=main)
     hand_made = first.hand_made and compare(winner.metric, first.hand_made.baseline, over_hand_made)
     lines = (
         sentences.main_line(main, sentences.called(baseline.metric), measure, baseline_won=False),
@@ -53,4 +53,5 @@ def pooled(
         choice=winner if main.outcome == "better" else baseline,
         sentences=(*lines, line, *first.sentences[2:]),
         hand_made=hand_made,
+        pooled=main,
     )

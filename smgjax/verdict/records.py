@@ -50,6 +50,8 @@ class Evaluation:
         comparison: Against a verdict's baseline.
         note: Why it was skipped.
         run_file: Its TREC run for the test queries, from the first seed, inside the run folder.
+            Only `evaluate` gives it.
+        cut_short: Whether a time budget stopped its training while it was still improving.
     """
 
     metric: str
@@ -64,6 +66,7 @@ class Evaluation:
     comparison: Comparison | None = None
     note: str | None = None
     run_file: str | None = None
+    cut_short: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Verdict(Comparison):
         sentences: The verdict in words, the main line first.
         hand_made: The winner against the best hand-made metric, unless it is that one.
         reference: The best reference model against the winner, if it beat every formula.
+        pooled: With cross-validation, the gain of each fold's own winner, over all the queries.
     """
 
     choice: Evaluation
@@ -114,6 +118,7 @@ class Verdict(Comparison):
     hand_made: Comparison | None = None
     reference: Comparison | None = None
     breakdown: Breakdown | None = None
+    pooled: Comparison | None = None
 
 
 def ndcg(measures: Measures | None) -> float:

@@ -57,8 +57,9 @@ def previous_line(previous: str, comparison: Comparison | None, measure: str) ->
 
 def cut_short_line(epochs: int) -> str:
     return (
-        f"Caution: the time budget stopped the baseline at epoch {epochs}, its best so far. This "
-        "verdict may only reward a fast start, and a larger --time_budget would tell."
+        f"Caution: the time budget stopped the baseline at epoch {epochs}, while it was still "
+        "improving. This verdict may only reward a fast start, and a larger --time_budget would "
+        "tell."
     )
 
 

@@ -141,7 +141,7 @@ def test_a_newer_format_is_named(log, tmp_path, es_run):
 
 
 def test_runs_share_trainings_and_say_so(log, tmp_path, es_run):
-    settings = small.ES | {"share": tmp_path / "shared.sqlite"}
+    settings = small.ES | {"shared_trainings": tmp_path / "shared.sqlite"}
     first, second = (smgjax.search(log, out=tmp_path / name, **settings) for name in "ab")
     assert first.borrowed == 0
     assert second.borrowed >= second.trained

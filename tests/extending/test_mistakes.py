@@ -12,6 +12,7 @@ from smgjax import Kind, Loss, Operator
 from smgjax.metrics import operators as op
 from smgjax.models.ncf import Ncf
 from smgjax.models.tables import Tables
+from smgjax.training import recipes
 from smgjax.training.components import with_components
 from smgjax.training.config import TrainingConfig
 
@@ -39,6 +40,12 @@ class OneItemEach(Mine):
         return whole._replace(v=whole.v[0])
 
 
+class PenaltyForEachUser(Mine):
+    def lookup(self, params, data, batch):
+        whole = super().lookup(params, data, batch)
+        return whole._replace(penalty=whole.u.sum(axis=-1))
+
+
 class Unfinished(smgjax.Encoder):
     def init(self, key, data, dimensions):
         return None
@@ -57,9 +64,9 @@ MISTAKES = [
     (operator(lambda a, b: a @ b), "mine.*failed: TypeError"),
     (operator(lambda a, b: np.asarray(a)), "TracerArrayConversionError"),
     (operator(halving, (VECTOR,), VECTOR), "has no gradient"),
-    (operator(inputs=("vector", "vector")), "tuple of smgjax.Kind"),
+    (operator(expand=lambda gate, a, b: gate("inner", a, b)), "Unknown operator 'inner'"),
     (operator(latex=r"\mathrm{mine}({}, {})"), "`latex`"),
-    (operator(expand=lambda gate, a, b: gate(op.COS, a, b)), "other values than its `apply`"),
+    (operator(expand=lambda gate, a, b: gate("cos", a, b)), "other values than its `apply`"),
     (
         {"loss": Loss("gap", lambda a, b: b - a, 4)},
         r"gap.* must give float32\[\], not float32\[4\]",
@@ -76,6 +83,7 @@ MISTAKES = [
     ({"encoder": Mine(lambda u, v: jnp.concatenate([u, v]))}, r"not float32\[12, 8\]"),
     ({"encoder": Mine(lambda u, v: (u.nothing, v))}, "Mine failed: AttributeError"),
     ({"encoder": OneItemEach()}, r"OneItemEach.lookup.*float32\[2, 3, 8\]"),
+    ({"encoder": PenaltyForEachUser()}, r"PenaltyForEachUser.lookup.*float32\[3\]\)"),
     ({"encoder": Mine([])}, "frozen=True, and eq=False"),
     ({"encoder": Unfinished}, "abstract.*apply"),
     ({"encoder": "mine.py"}, "Expected FILE.py:NAME"),
@@ -88,6 +96,17 @@ def test_a_mistake_is_named(settings, message, tmp_path):
         smgjax.search("missing.csv", out=tmp_path / "run", dimensions=8, **settings)
     assert len(str(caught.value)) < 500
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("inputs", [VECTOR, ("vector", "vector"), [VECTOR]])
+def test_inputs_are_a_tuple_of_kinds(inputs):
+    with pytest.raises(smgjax.SmgjaxError, match=r"tuple of smgjax\.Kind"):
+        operator(inputs=inputs)
+
+
+def test_a_field_named_layers_does_not_make_a_graph():
+    deep = dataclasses.make_dataclass("Deep", [("layers", int, 2)], bases=(Mine,), frozen=True)
+    assert recipes.resolve(TrainingConfig(), 10**4, deep()) == recipes.fast(10**4, False)
 
 
 def test_sound_components_pass():

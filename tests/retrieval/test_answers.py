@@ -109,7 +109,7 @@ def test_the_dnn_recommends_for_a_new_user(tmp_path):
         f"{20 + user % 7};u{user};{'Oslo' if user % 2 else 'Rome|Oslo'}\n" for user in range(59)
     )
     (tmp_path / "users.csv").write_text("age;User ID;city\n" + "".join(rows))
-    settings = {"encoder": "dnn", "dimensions": 8, "fixed_epochs": 10, "negatives": "hard"}
+    settings = {"encoder": "dnn", "dimensions": 8, "fixed_epochs": 10, "negative_sampling": "hard"}
     made = smgjax.fit(
         log, out=run, user_features=tmp_path / "users.csv", progress=False, **settings
     )

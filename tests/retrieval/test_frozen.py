@@ -149,7 +149,7 @@ def test_a_run_is_evaluated_on_another_collection_as_it_is(shelf, fitted):
         ({"dimensions": 16}, "The vectors have 8 dimensions"),
         ({"terms": "words"}, "for encoders that read text"),
         ({"encoder": "dssm", "loss": "none"}, "would learn nothing"),
-        ({"encoder": "vae", "negatives": "hard"}, "takes none"),
+        ({"encoder": "vae", "negative_sampling": "hard"}, "takes none"),
         ({"encoder": "frozen", "query_vectors": None, "document_vectors": None}, "--text_model"),
         ({"data": "demo"}, "demo is a log"),
     ],

@@ -76,7 +76,9 @@ def test_a_formula_that_does_not_separate_gets_its_measured_recall(fitted, tmp_p
     assert "does not separate" in result.describe()
     saved, best, seen = read_model(run), shop.top(run, 2), set(shop.pairs())
     users, items, params, _ = saved.model
-    rough = oracle.evaluate(parse(result.retrieval), users[:, None], items, params, saved.features)
+    rough = oracle.evaluate(
+        parse(result.retrieved_by), users[:, None], items, params, saved.features
+    )
     retrieved = {
         user: [item for item in saved.item_ids[np.argsort(-row)] if (user, item) not in seen]
         for user, row in zip(saved.user_ids.tolist(), rough, strict=False)

@@ -102,7 +102,7 @@ def test_files_hold_every_user_whatever_the_block_size(fitted, tmp_path, monkeyp
     assert len(expected) == 60 * 30 + 39
     monkeypatch.setattr(recommending, "_USERS_AT_ONCE", 20)
     result = smgjax.recommend(out, k=40, out=tmp_path / "new" / "top.parquet")
-    assert (result.recommendations, result.users) == ((), {"known": 60, "filtered_out": 1})
+    assert (result.recommendations, result.counts) == ((), {"known": 60, "filtered_out": 1})
     table = pl.read_parquet(tmp_path / "new" / "top.parquet")
     assert table.select("user", "status", "rank", "item").rows() == expected
     assert table["score"].null_count() == 39

@@ -6,7 +6,6 @@ import importlib.util
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -15,6 +14,7 @@ from smgjax.cache import cache_folder
 from smgjax.datasets.retrieval.pools import Floats
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import embed
+from smgjax.settings import to_path
 
 _TEXTS_AT_ONCE = 256
 
@@ -49,7 +49,8 @@ def encode(model: str, texts: Sequence[str], *, queries: bool) -> Floats:
             for first in tqdm(firsts, "Encoding", disable=None, leave=False):
                 block = waiting[first : first + _TEXTS_AT_ONCE]
                 with using(model):
-                    vectors = embed(model, [new[key] for key in block], queries=queries)
+                    own = [new[key] for key in block]
+                    vectors = embed(model, own, queries=queries, version=tuple(identity))
                 with db:
                     rows = zip(block, map(np.ndarray.tobytes, vectors), strict=True)
                     db.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
@@ -62,10 +63,10 @@ def encode(model: str, texts: Sequence[str], *, queries: bool) -> Floats:
 
 def _identity(model: str) -> list[str]:
     """A model in a folder is known by its files, so that retraining it there is noticed."""
-    if not Path(model).is_dir():
+    if not (folder := to_path(model, "--text_model")).is_dir():
         return [model]
     digests = []
-    for path in sorted(each for each in Path(model).rglob("*") if each.is_file()):
+    for path in sorted(each for each in folder.rglob("*") if each.is_file()):
         with path.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
     return digests

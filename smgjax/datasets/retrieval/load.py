@@ -14,9 +14,9 @@ from scipy.sparse import csr_array
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.files import Entry, read_entry, reading, split_files
+from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.log import TEST, Log, join
-from smgjax.datasets.retrieval import collection, embedding, lines, pools, splitting
-from smgjax.datasets.retrieval.lines import listed
+from smgjax.datasets.retrieval import collection, embedding, pools, records, splitting
 from smgjax.datasets.retrieval.texts import Texts
 from smgjax.datasets.retrieval.vectors import Vectors, read_vectors
 from smgjax.errors import SmgjaxError
@@ -137,8 +137,8 @@ def _graded(log: Log) -> Log:
 def _texts(side: str, sources: TextSources, config: DataConfig) -> dict[str, str] | None:
     source = given = getattr(config, side)
     if not isinstance(given, Mapping):
-        source = sources.get(side) if given is None else lines.to_entry(given, side)
-    return None if source is None else lines.read_texts(source, config.encoding)
+        source = sources.get(side) if given is None else to_entry(given, side)
+    return None if source is None else records.read_texts(source, config.encoding)
 
 
 def _given_vectors(config: DataConfig) -> tuple[Vectors, Vectors] | tuple[None, None]:
@@ -216,7 +216,7 @@ def _pool(
     if config.pool_run is None:
         large = large or len(places) > collection.MOST_DOCUMENTS_RANKED
         return collection.USUAL_POOL * large if config.pool is None else config.pool, None
-    run = lines.read_run(lines.to_entry(config.pool_run, "pool_run"), config.encoding)
+    run = records.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
     if missing := [each for each in queries if each not in run]:
         raise SmgjaxError(f"--pool_run has no line for these judged queries: {listed(missing)}.")
     tops = [run[each][: config.pool or None] for each in queries]

@@ -11,6 +11,7 @@ from smgjax.datasets import draws
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Split
 from smgjax.datasets.log import TEST, TRAIN, VALIDATION
+from smgjax.datasets.splits import NO_VALIDATION_SHARE
 from smgjax.errors import SmgjaxError
 
 FEW_QUERIES, USUAL_FOLDS = 300, 5
@@ -36,6 +37,8 @@ def by_query(parts: dict[int, csr_array], config: DataConfig) -> Splits:
         if config.test_share is not None or (config.folds or 1) > 1:
             raise SmgjaxError("This data has test queries. --split=random chooses others.")
         if len(parts) == 3:
+            if config.validation_share is not None:
+                raise SmgjaxError(NO_VALIDATION_SHARE)
             return Splits([_split(parts[TRAIN], parts[VALIDATION], parts[TEST])], "as given")
         rest = parts[TRAIN if TRAIN in parts else VALIDATION]
         learned = _held_apart(rest, _shuffled(rest, config), share)

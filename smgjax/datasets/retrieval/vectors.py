@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smgjax.datasets.retrieval.lines import listed, numbered_lines, to_entry
+from smgjax.datasets.lines import listed, numbered_lines, to_entry
 from smgjax.datasets.retrieval.pools import Floats
 from smgjax.errors import SmgjaxError
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from smgjax.datasets.config import DataConfig
+from smgjax.datasets.load import NAMES
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files, folder
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.results import SearchResult
-from smgjax.serving.served import to_path
+from smgjax.settings import to_path
 from smgjax.training.config import TrainingConfig
 
 # Epochs that were chosen under one value of these say nothing about another.
@@ -25,9 +26,14 @@ _PACE = (
     "batch_size",
     "rate",
     "l2",
-    "negatives",
+    "negative_sampling",
     "terms",
     "vocabulary",
+)
+_OF_ENCODER = ("layers", "terms", "vocabulary")
+_PATHS = (
+    *("data", "data_dir", "user_features", "queries", "documents", "pool_run", "text_model"),
+    *("query_vectors", "document_vectors", "query_ids", "document_ids"),
 )
 _NOT_TAKEN = ("operators", "seeds")
 
@@ -68,6 +74,11 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
         taken["fixed_epochs"] = min(taken["fixed_epochs"], given["epochs"])
     if "data" not in given:
         taken["data"] = _source(run, made)
+    for name in _PATHS:
+        if isinstance(taken.get(name), str) and not (name == "data" and taken[name] in NAMES):
+            taken[name] = _from_here(run / made.started_in, taken[name])
+    if given.get("encoder", taken["encoder"]) != taken["encoder"]:
+        taken = {name: value for name, value in taken.items() if name not in _OF_ENCODER}
     return taken | dict(given), recorded
 
 
@@ -84,10 +95,17 @@ def _choice(run: Path, metric: str | None) -> dict[str, Any]:
     tuned = {name: chosen.settings[name] for name in ("loss", "rate", "l2")}
     # A verdict trains under the fast recipe, whatever the search itself used.
     recipe = {"recipe": "fast"} if result.verdict else {}
-    return {"metric": chosen.metric, "fixed_epochs": chosen.settings["epochs"], **tuned, **recipe}
+    epochs = None if chosen.cut_short else chosen.settings["epochs"]
+    return {"metric": chosen.metric, "fixed_epochs": epochs, **tuned, **recipe}
+
+
+def _from_here(start: Path, path: str) -> str:
+    """A path that was given in the folder `start`, if it is still there."""
+    moved = not Path(path).is_absolute() and start.resolve() != Path.cwd()
+    return os.path.relpath(start.resolve() / path) if moved and (start / path).exists() else path
 
 
 def _source(run: Path, made: RunConfig) -> str:
-    if made.source in ("frame", "matrix"):
+    if made.source in folder.IN_MEMORY:
         raise SmgjaxError(f"{run} read a {made.source} in Python. Give today's rows as --data.")
     return made.source

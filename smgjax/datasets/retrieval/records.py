@@ -1,64 +1,27 @@
 """Files with a record on each line: texts by id, lists of ids, and TREC runs."""
 
 import collections
-import contextlib
 import csv
-import gzip
-import io
 import json
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from smgjax.datasets import limits
 from smgjax.datasets.columns import plain
-from smgjax.datasets.files import Entry, reading
+from smgjax.datasets.files import Entry
+from smgjax.datasets.lines import numbered_lines
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import to_number
 
-_ID_KEYS = ("id", "qid", "queryid", "docid", "documentid", "corpusid", "pid")
-_TEXT_KEYS = ("title", "text", "contents", "query")
-
-
-def to_entry(given: Any, flag: str) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise SmgjaxError(f"--{flag} must be a path, not a {type(given).__name__}.")
-    if not os.path.isfile(path := os.path.expanduser(given)):  # noqa: PTH111, PTH113  Never raise.
-        raise SmgjaxError(f"--{flag}={given} is not a file.")
-    return Path(path)
-
-
-def listed(ids: Iterable[Any]) -> str:
-    """A few ids by name, and how many there are."""
-    ids = [str(each) for each in ids]
-    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
-    return ", ".join(map(repr, ids[:5])) + more
-
-
-def numbered_lines(entry: Entry, encoding: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
-    size = 0
-    with reading(entry), contextlib.ExitStack() as stack:
-        stream: Any = stack.enter_context(entry.open("rb"))
-        if entry.name.lower().endswith(".gz"):
-            stream = stack.enter_context(gzip.open(stream))
-        try:
-            for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
-                limits.check_size(entry.name, rows=number, size=(size := size + len(line)))
-                if (line := line.removeprefix("\ufeff").strip("\n")).strip():
-                    yield number, line
-        except UnicodeError:
-            raise SmgjaxError(
-                f"{entry.name} is not {encoding} text. Name its encoding with --encoding."
-            ) from None
+_ID_KEYS = ("id", "qid", "queryid", "topicid", "docid", "documentid", "docno", "corpusid", "pid")
+_TEXT_KEYS = ("title", "abstract", "text", "body", "content", "contents", "query", "question")
 
 
 def read_texts(source: Entry | Mapping[Any, Any], encoding: str) -> dict[str, str]:
     """From JSON lines as BEIR has them, or from a table whose first column is the id."""
     if isinstance(source, Mapping):
-        return {str(key): str(text) for key, text in source.items()}
+        return {str(key): _given_text(key, text) for key, text in source.items()}
     texts: dict[str, str] = {}
     for number, name, text in _records(source, encoding):
         if texts.setdefault(name, text) != text:
@@ -66,6 +29,25 @@ def read_texts(source: Entry | Mapping[Any, Any], encoding: str) -> dict[str, st
     if not texts:
         raise SmgjaxError(f"{source.name} has no texts.")
     return texts
+
+
+def _given_text(name: Any, given: Any) -> str:
+    """A text, or a record as BEIR's own loader gives it."""
+    if isinstance(given, str):
+        return given
+    if isinstance(given, Mapping) and (parts := _texts(_plain_keys(given))):
+        return " ".join(parts).strip()
+    raise SmgjaxError(
+        f"The text of {name!r} must be a string, or a dict with a `text`, not {given!r:.60}."
+    )
+
+
+def _plain_keys(record: Mapping[Any, Any]) -> dict[str, Any]:
+    return {plain(str(key)): value for key, value in record.items()}
+
+
+def _texts(record: Mapping[str, Any]) -> list[str]:
+    return [str(record[key] or "") for key in _TEXT_KEYS if key in record]
 
 
 def _records(entry: Entry, encoding: str) -> Iterator[tuple[int, str, str]]:
@@ -88,11 +70,11 @@ def _cells(name: str, number: int, line: str) -> list[str]:
     if not line.lstrip().startswith("{"):
         return line.split("\t")
     try:
-        record = {plain(key): value for key, value in json.loads(line).items()}
+        record = _plain_keys(json.loads(line))
     except (ValueError, RecursionError) as error:
         raise SmgjaxError(f"Line {number} of {name} is not JSON: {error}.") from None
     own = next((record[key] for key in _ID_KEYS if record.get(key) is not None), "")
-    return [str(own), *(str(record[key] or "") for key in _TEXT_KEYS if key in record)]
+    return [str(own), *_texts(record)]
 
 
 def _csv_rows(name: str, lines: Sequence[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
