@@ -53,7 +53,7 @@ def speed_up(found: Finding, results: Sequence[Result]) -> str:
 
 
 def factors(found: Finding, slower: Sequence[Result]) -> list[float]:
-    """Each search's speed-up on one with the same data, budget, seed and machine, if all have one."""
+    """Each search's speed-up on one with its data, budget, seed and machine, if all have one."""
 
     def conditions(result: Result) -> tuple[object, ...]:
         return result.fingerprint, result.budget, result.seed, result.machine

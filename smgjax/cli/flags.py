@@ -19,7 +19,7 @@ def parse_flags(command: Command, words: Sequence[str]) -> tuple[list[str], dict
     """The bare arguments, and the value of each flag that was given."""
     values = flags.FlagValues()
     for configs in command.groups.values():
-        for field in _fields(configs):
+        for field in fields_of(configs):
             define: Any = _DEFINE.get(plain_type(field), flags.DEFINE_string)
             define = flags.DEFINE_multi_string if _repeats(field) else define
             define(field.name, None, field.metadata["help"], flag_values=values)
@@ -46,13 +46,13 @@ def help_text(name: str, command: Command) -> str:
     ]
     for title, configs in command.groups.items():
         lines += ["", f"{title}:"]
-        for field in _fields(configs):
+        for field in fields_of(configs):
             indents = {"initial_indent": f"  --{field.name:<17} ", "subsequent_indent": " " * 22}
-            lines.append(textwrap.fill(_description(field), 100, **indents))  # type: ignore[arg-type]
+            lines.append(textwrap.fill(description(field), 100, **indents))  # type: ignore[arg-type]
     return "\n".join(lines)
 
 
-def _description(field: dataclasses.Field[Any]) -> str:
+def description(field: dataclasses.Field[Any]) -> str:
     text, choices = field.metadata["help"], field.metadata["choices"]
     if choices and not all(choice in text for choice in choices):
         text += f" One of: {', '.join(choices)}."
@@ -61,7 +61,7 @@ def _description(field: dataclasses.Field[Any]) -> str:
     return text if field.default is None else f"{text} Default: {str(field.default).lower()}."
 
 
-def _fields(configs: Sequence[type]) -> list[dataclasses.Field[Any]]:
+def fields_of(configs: Sequence[type]) -> list[dataclasses.Field[Any]]:
     return [field for config in configs for field in dataclasses.fields(config)]
 
 

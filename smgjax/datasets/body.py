@@ -10,7 +10,7 @@ from typing import IO
 from smgjax.datasets import limits
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.layout import Layout, detect
-from smgjax.datasets.records import Record, records
+from smgjax.datasets.records import TextRow, records
 from smgjax.errors import SmgjaxError
 
 _BLOCK = 2**17
@@ -40,7 +40,7 @@ class Body:
         with self.path.open(encoding="utf-8") as lines:
             yield from lines
 
-    def records(self, *, strict: bool = False) -> Iterator[Record]:
+    def records(self, *, strict: bool = False) -> Iterator[TextRow]:
         """Every row."""
         return records(self.lines(), self.layout.separator, self.quoted, strict=strict)
 

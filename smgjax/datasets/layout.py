@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from smgjax.datasets.columns import is_number, roles_named
 from smgjax.datasets.config import SEPARATORS, DataConfig
-from smgjax.datasets.records import Record, records
+from smgjax.datasets.records import TextRow, records
 from smgjax.errors import SmgjaxError
 
 _NAMES = {separator: name for name, separator in SEPARATORS.items()}
@@ -88,7 +88,7 @@ def _candidates(head: Sequence[str], config: DataConfig) -> list[str]:
     return [each for each in _NAMES if each == " " or any(each in line for line in head)]
 
 
-def _check_separator(source: str, chosen: str, tables: dict[str, list[Record]]) -> None:
+def _check_separator(source: str, chosen: str, tables: dict[str, list[TextRow]]) -> None:
     """Refuses to guess where another separator splits the users' column, as in `1,5,new|sale`."""
     users = [row.cells[0] for row in tables[chosen]]
     for other in tables:
@@ -99,7 +99,7 @@ def _check_separator(source: str, chosen: str, tables: dict[str, list[Record]]) 
             )
 
 
-def _table(separator: str, first: Record, rows: Sequence[Record], *, named: bool) -> Layout:
+def _table(separator: str, first: TextRow, rows: Sequence[TextRow], *, named: bool) -> Layout:
     rows = [row for row in rows if row.start >= first.start]
     if named:  # A last column may have values and no name.
         filled = sorted(row.filled() for row in rows)[len(rows) // 2]
@@ -113,14 +113,14 @@ def _table(separator: str, first: Record, rows: Sequence[Record], *, named: bool
     return Layout(separator, cells, named, first.start, data_starts, max(1, widest - width))
 
 
-def _usual_width(rows: Sequence[Record]) -> tuple[int, float]:
+def _usual_width(rows: Sequence[TextRow]) -> tuple[int, float]:
     """The commonest number of cells, and the share of the rows that have it."""
     widths = collections.Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
     return width, widths[width] / len(rows)
 
 
-def _evenness(rows: Sequence[Record], separator: str) -> float:
+def _evenness(rows: Sequence[TextRow], separator: str) -> float:
     """How well a separator fits. Spaces win only where no other splits half of the rows alike."""
     width, share = _usual_width(rows)
     if separator == " ":
@@ -129,7 +129,7 @@ def _evenness(rows: Sequence[Record], separator: str) -> float:
     return share if width > 1 else 0.0
 
 
-def _known_header(rows: Sequence[Record], config: DataConfig) -> Record | None:
+def _known_header(rows: Sequence[TextRow], config: DataConfig) -> TextRow | None:
     width, _ = _usual_width(rows)
     named = [
         row
@@ -140,7 +140,7 @@ def _known_header(rows: Sequence[Record], config: DataConfig) -> Record | None:
     return next(iter(fitting or named), None) if width > 1 or len(rows) < 3 else None
 
 
-def _check_title(source: str, header: Record, rows: Sequence[Record]) -> None:
+def _check_title(source: str, header: TextRow, rows: Sequence[TextRow]) -> None:
     """Refuses to take rows of data for a title, as in a file that was sorted with its header."""
     users = collections.Counter(row.cells[0] for row in rows)
     for row in rows[: rows.index(header)]:
@@ -151,7 +151,7 @@ def _check_title(source: str, header: Record, rows: Sequence[Record]) -> None:
             )
 
 
-def _holds_lists(source: str, rows: Sequence[Record], separator: str) -> bool:
+def _holds_lists(source: str, rows: Sequence[TextRow], separator: str) -> bool:
     """Lists give each user one line, of any length. Pairs have lines of one length."""
     listed = [row.cells[1] for row in rows if len(row.cells) == 2]
     if separator == "\t" and any(re.fullmatch(r"\d+( \d+){2,}", cell) for cell in listed):
@@ -175,7 +175,7 @@ def _holds_lists(source: str, rows: Sequence[Record], separator: str) -> bool:
     )
 
 
-def _lists(rows: Sequence[Record], separator: str) -> Layout:
+def _lists(rows: Sequence[TextRow], separator: str) -> Layout:
     """Lines of words above numbered users are a title or a header."""
     numbered = [re.match(r"\d+( |$)", row.cells[0]) is not None for row in rows]
     first = numbered.index(True) if any(numbered[:_MAX_TITLE_ROWS]) else 0
@@ -183,7 +183,7 @@ def _lists(rows: Sequence[Record], separator: str) -> Layout:
     return Layout(separator, (), False, start, start, lists=True)
 
 
-def _below_title(rows: Sequence[Record]) -> Sequence[Record]:
+def _below_title(rows: Sequence[TextRow]) -> Sequence[TextRow]:
     """From the first row that has the table's shape or, if it is a bad row, one of its users."""
     width, _ = _usual_width(rows)
     users = collections.Counter(row.cells[0] for row in rows)
@@ -194,7 +194,7 @@ def _below_title(rows: Sequence[Record]) -> Sequence[Record]:
     return rows
 
 
-def _is_header(source: str, first: Record, others: Sequence[Record], config: DataConfig) -> bool:
+def _is_header(source: str, first: TextRow, others: Sequence[TextRow], config: DataConfig) -> bool:
     """For a first row that does not name both the user and the item column."""
     columns = [
         (cell, [row.cells[place] for row in others if place < len(row.cells)])

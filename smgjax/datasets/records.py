@@ -8,7 +8,7 @@ from smgjax.datasets.limits import MAX_LINE_LENGTH
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class TextRow:
     """A row's cells, and the lines it takes up: from `start`, counted from 0, to before `end`."""
 
     cells: list[str]
@@ -22,7 +22,7 @@ class Record:
 
 def records(
     lines: Iterable[str], separator: str, quotes: bool, *, strict: bool = False
-) -> Iterator[Record]:
+) -> Iterator[TextRow]:
     """The rows of a text, less its empty lines.
 
     A row that cannot be parsed has no cells. If `strict`, that includes any with a stray quote.
@@ -38,8 +38,8 @@ def records(
         start = reader.line_num
         try:
             if cells := next(reader):
-                yield Record([cell.strip(" \t") for cell in cells], start, reader.line_num)
+                yield TextRow([cell.strip(" \t") for cell in cells], start, reader.line_num)
         except csv.Error:
-            yield Record([], start, reader.line_num)
+            yield TextRow([], start, reader.line_num)
         except StopIteration:
             return

@@ -24,6 +24,8 @@ def two_digits(number: float) -> float:
 
 
 class Kind(enum.Enum):
+    """What an operator takes or gives."""
+
     VECTOR = "vector"
     SCALAR = "scalar"
 

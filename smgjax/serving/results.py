@@ -72,7 +72,11 @@ class Recommendation:
 
 @dataclasses.dataclass(frozen=True)
 class RecommendResult(Record):
-    """`recommendations` is empty if they went to the file `out`. `counts` is of users, by status."""
+    """A recommendation for each user, unless they went to the file `out`.
+
+    Attributes:
+        counts: Users by status.
+    """
 
     recommendations: tuple[Recommendation, ...]
     counts: dict[str, int]
@@ -179,7 +183,8 @@ class ExportResult(Record):
             recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
             lines += [
                 f"Serving: rerank, since the formula does not separate. An index retrieves "
-                f"{self.depth:,} items by {self.retrieved_by}, with vectors of {self.width} numbers.",
+                f"{self.depth:,} items by {self.retrieved_by}, "
+                f"with vectors of {self.width} numbers.",
                 f"Recall of retrieve-then-rerank, by depth: {recalls}.",
             ]
         how = {

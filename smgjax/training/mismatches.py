@@ -53,8 +53,9 @@ def refuse_mismatch(
             loss is NONE and isinstance(encoder, Tables | TowerEncoder)
         )
         and not isinstance(encoder, Autoencoder),
-        f"--negative_sampling=hard needs a loss that takes negatives, and {loss.name} takes none. Add one, "
-        "such as --loss=softmax.": config.negative_sampling == "hard" and not loss.negatives,
+        f"--negative_sampling=hard needs a loss that takes negatives, and {loss.name} takes none. "
+        "Add one, such as --loss=softmax.": config.negative_sampling == "hard"
+        and not loss.negatives,
         f"`lexical` is BM25, and this data has no text. {give_text}": lexical and not has_text,
         f"With --pool=0, `lexical` would hold {pairs:,} scores, past the limit of "
         f"{_MOST_LEXICAL_PAIRS:,}. Give a --pool.": (

@@ -156,3 +156,28 @@ def test_without_out_the_same_command_finds_its_folder(log, tmp_path, monkeypatc
     ]
     assert outs[0] == outs[1] != outs[2]
     assert outs[0].startswith("runs/log-mf-es-")
+
+
+def test_a_lost_model_is_made_again(log, tmp_path, es_run):
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    (out / "model.npz").unlink()
+    assert smgjax.search(log, out=out, **small.ES).winner == es_run[1].winner
+    assert smgjax.recommend(out).recommendations == smgjax.recommend(es_run[0]).recommendations
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("config.json", "settings"), ("config.json", "data"), ("result.json", "winner")],
+)
+@pytest.mark.parametrize("value", [None, {}, 3])
+def test_a_file_that_lacks_a_part_is_named(log, tmp_path, es_run, name, key, value):
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | {key: value}))
+    for command in (lambda: smgjax.search(log, out=out, **small.ES), lambda: smgjax.fit(out)):
+        with pytest.raises(smgjax.SmgjaxError, match=r"is damaged|holds something else"):
+            command()
+
+
+def test_none_is_the_default(log, es_run):
+    unset = {"encoder": None, "seed": None, "time_budget": None, "operators": None}
+    assert smgjax.search(log, out=es_run[0], **small.ES | unset) == es_run[1]

@@ -89,3 +89,13 @@ def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp
     assert "The time budget ended trainings on all users at epoch 1." in result.notices
     assert {each.settings["epochs"] for each in result.contenders} == {1}
     assert "stopped the baseline at epoch 1" in result.verdict.sentences[-1]
+    assert result.contenders[0].cut_short
+    fitted = smgjax.fit(tmp_path, out=tmp_path / "fit", progress=False)
+    assert fitted.validation is not None
+
+
+def test_with_no_budget_nothing_is_cut_short(race_run):
+    result = race_run[1]
+    assert any(each.settings["epochs"] == small.RACE["epochs"] for each in result.contenders)
+    assert not any(each.cut_short for each in result.contenders)
+    assert not any("budget" in line for line in result.verdict.sentences)

@@ -3,6 +3,13 @@
 import random
 
 HEADER = ("user_id", "item_id", "rating", "timestamp")
+ODD = [
+    *(bytes([byte]) for byte in b"\0\x0b\x0c\x1a\x1e\x1f\xff\r\n\t ,;|\"'\\#{0"),
+    *(each.encode() for each in ("::", '""', "\n\n", "\ufeff", "\u2028", "\x85", "²", "1e999")),
+    b"user,item\n",
+    b"13/13/2024",
+]
+"""What damages a file."""
 
 
 def _rows():

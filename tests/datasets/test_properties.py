@@ -10,15 +10,9 @@ import polars as pl
 import pytest
 
 from smgjax.errors import SmgjaxError
-from tests.datasets.logs import HEADER, ROWS, pairs, text
+from tests.datasets.logs import HEADER, ODD, ROWS, pairs, text
 
 SEEDS = range(60)
-ODD = [
-    *(bytes([byte]) for byte in b"\0\x0b\x0c\x1a\x1e\x1f\xff\r\n\t ,;|\"'\\#{0"),
-    *(each.encode() for each in ("::", '""', "\n\n", "\ufeff", "\u2028", "\x85", "²", "1e999")),
-    b"user,item\n",
-    b"13/13/2024",
-]
 SETTINGS = [
     ("skip_bad_rows", True),
     ("skip_bad_rows", True),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import smgjax
@@ -135,3 +136,17 @@ def test_features_are_standardised_numbers_and_categories(tmp_path):
     assert features.rows.toarray().tolist() == [[1, 0, 1], [0, 0, 0], [-1, 1, 1]]
     with pytest.raises(SmgjaxError, match="no feature of any user"):
         read_features(DataConfig(user_features=tmp_path / "f.csv"), ["y"])
+
+
+def test_features_read_alike_from_a_file_and_from_any_frame(tmp_path):
+    (tmp_path / "f.csv").write_text("age,User ID\n10,a\nN/A,b\n30,c\n")
+    frame = pd.DataFrame({"age": pd.array([10, pd.NA, 30]), "user": list("abc")})
+    for source in (tmp_path / "f.csv", frame, frame.set_index("user")):
+        features, _ = read_features(DataConfig(user_features=source), list("abc"))
+        assert features.rows.toarray().tolist() == [[-1], [0], [1]]
+
+
+def test_a_comma_that_could_be_either_is_refused(tmp_path):
+    (tmp_path / "f.csv").write_text("user;spent\na;1,250\nb;3\n")
+    with pytest.raises(SmgjaxError, match="decimal comma or thousands"):
+        read_features(DataConfig(user_features=tmp_path / "f.csv"), list("ab"))

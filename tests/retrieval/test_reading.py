@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import shutil
 import tracemalloc
 
@@ -15,6 +16,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.datasets.retrieval import embedding, pools
 from smgjax.inputs import tokens
+from tests.datasets.logs import ODD
 from tests.retrieval import shelf as oracle
 
 
@@ -205,3 +207,37 @@ def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "run" / "config.json").read_text())["settings"]["k"] == 10
     (answer,) = smgjax.recommend(tmp_path / "run", query=documents[7], k=1).recommendations
     assert answer.items == ("d7",)
+
+
+def test_texts_may_be_records_as_beirs_loader_gives_them(shelf):
+    texts = oracle.texts(shelf["data"], "corpus")
+    records = {name: {"title": "", "text": text} for name, text in texts.items()}
+    assert opened(**shelf, documents=records).fingerprint() == opened(**shelf).fingerprint()
+    with pytest.raises(SmgjaxError, match="must be a string"):
+        opened(**shelf, documents=dict.fromkeys(texts, 3))
+
+
+def test_a_validation_share_is_refused_where_the_data_has_its_own(shelf):
+    with pytest.raises(SmgjaxError, match="--validation_share does not apply"):
+        opened(**shelf, validation_share=0.5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_odd_bytes_in_any_file_give_data_or_a_short_message(shelf, tmp_path, seed):
+    draw, folder = random.Random(seed), shutil.copytree(shelf["data"], tmp_path / "shelf")
+    lines = (f"q{q} Q0 d{d} 1 {d / 7} x\n" for q in range(60) for d in range(3))
+    (folder / "run.txt").write_text("".join(lines))
+    flags = {"query_vectors": "query.npz", "document_vectors": "document.npz"}
+    name = ["corpus.jsonl", "queries.jsonl", "qrels/dev.tsv", "query.npz", "run.txt"][seed % 5]
+    flags |= {"pool_run": name} if name == "run.txt" else {}
+    content = (folder / name).read_bytes()
+    for _ in range(draw.choice([1, 2, 6])):
+        place = draw.randint(0, draw.choice([200, len(content)]))
+        content = content[:place] + draw.choice(ODD) + content[place + draw.choice([0, 1, 5]) :]
+    (folder / name).write_bytes(content)
+    try:
+        dataset = opened(folder, **{flag: folder / file for flag, file in flags.items()})
+    except SmgjaxError as error:
+        assert 0 < len(str(error)) < 2_000
+    else:
+        assert dataset.summary().train > 0

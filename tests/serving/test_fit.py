@@ -136,3 +136,18 @@ def test_a_users_own_loss_must_be_given_again(tmp_path):
         smgjax.fit(tmp_path / "a", out=tmp_path / "b")
     again = smgjax.fit(tmp_path / "a", loss=loss, out=tmp_path / "b", progress=False)
     assert (again.settings, again.validation) == (first.settings, None)
+
+
+def test_a_runs_data_is_found_from_another_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop.write(tmp_path / "shop.csv")
+    smgjax.fit("shop.csv", out="first", **shop.SETTINGS)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    shop.write(elsewhere / "shop.csv", shop.pairs()[:300])
+    monkeypatch.chdir(elsewhere)
+    assert smgjax.fit("../first", out="second", progress=False).pairs == 600
+
+
+def test_layers_are_refused_where_they_do_nothing(tmp_path):
+    with pytest.raises(SmgjaxError, match="--layers"):
+        smgjax.fit(shop.write(tmp_path / "shop.csv"), out=tmp_path / "run", layers=2)
