@@ -42,7 +42,7 @@ def written_at(path):
 
 
 def killed(words, folder, entries, pause):
-    """Whether the search died, once it had begun, had that many entries and had gone on a little."""
+    """Whether it died, once it had begun, had that many entries and had gone on a little."""
     before = written_at(folder / "config.json")
     process = small.start(*words, f"--out={folder}")
     while process.poll() is None and (
