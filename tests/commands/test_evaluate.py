@@ -45,16 +45,12 @@ def test_tuning_never_loses_to_its_start(log):
     assert tuned.validation["ndcg@5"] >= plain.validation["ndcg@5"]
 
 
-def test_a_user_with_every_item_is_left_out_with_a_notice(log):
-    import dataclasses
-
-    data = load(log)
-    train = data.train.toarray()
-    train[0] = 1
-    data = dataclasses.replace(data, train=scipy.sparse.csr_array(train))
-    result = smgjax.evaluate(data, **small.TRAINING)
-    assert result.results[0].status == "ok"
-    assert "every item are left out of training: 1" in result.notices[0]
+def test_a_user_with_every_item_is_left_out_with_a_notice(log, tmp_path):
+    pairs = load(log).all_pairs().toarray()
+    pairs[0] = 1
+    result = smgjax.fit(scipy.sparse.csr_array(pairs), out=tmp_path, **small.TRAINING)
+    assert result.pairs == pairs.sum()
+    assert "Users who have every item: 1, such as '0'" in result.notices[0]
 
 
 def test_lightgcn_reproduces_the_papers_lastfm_figure(real_data):

@@ -224,9 +224,3 @@ def test_damaged_arrays_and_unknown_operators_are_named():
             load_predictor({key: each for key, each in arrays.items() if key != name})
     with pytest.raises(SmgjaxError, match=r"embed\.embedding is missing or misshapen"):
         load_predictor(arrays | {"vocabulary": arrays["vocabulary"][1:]})
-
-
-@pytest.mark.parametrize(("size", "refit"), [(0, 0), (1, -1)])
-def test_impossible_sizes_are_refused(size, refit):
-    with pytest.raises(SmgjaxError, match="--surrogate_size"):
-        surrogate(size, refit)

@@ -53,7 +53,8 @@ EPOCHS = 3
 def setup_for(compute, language=LANGUAGE, **settings):
     if compute.kernels == "native" and (reason := build.unavailable()):
         pytest.skip(reason)
-    usual = {"encoder": "lightgcn", "layers": 2, "dimensions": DIMENSIONS, "k": 5}
+    usual = {"encoder": "lightgcn", "dimensions": DIMENSIONS, "k": 5}
+    usual |= {"layers": 2} if (usual | settings)["encoder"] == "lightgcn" else {}
     return set_up(HOLDOUT, TrainingConfig(**usual | settings), compute, language)
 
 
