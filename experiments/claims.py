@@ -27,10 +27,10 @@ class Line(NamedTuple):
 class Figure(NamedTuple):
     name: str
     mean: Mean
-    count: int
+    trials: int
 
     def clearly_above(self, other: "Figure") -> bool:
-        error = math.hypot(*((f.mean.spread or 0) / math.sqrt(f.count) for f in (self, other)))
+        error = math.hypot(*((f.mean.spread or 0) / math.sqrt(f.trials) for f in (self, other)))
         return self.mean.value - other.mean.value > _STANDARD_ERRORS * error
 
 
@@ -45,8 +45,8 @@ def beats(
     def test(results: Path) -> Iterator[Line]:
         for place, titles, found in _measured(experiment, results, [*better, *worse], on):
             sides = [max(side, key=lambda row: _validation(found[row])) for side in (better, worse)]
-            figures = [_figure(titles[row], found[row]) for row in sides]
-            yield _contrast(place, *figures, _rests_on([found[row] for row in sides]))
+            one, other = (_figure(titles[row], found[row]) for row in sides)
+            yield _contrast(place, one, other, _rests_on([found[row] for row in sides]))
 
     return test
 
@@ -115,7 +115,7 @@ def _place(data: str, encoder: str) -> str:
 
 def _validation(found: Finding) -> float:
     def of(result: Result) -> float:
-        return ndcg(result.best and result.best.validation)
+        return ndcg(result.best.validation if result.best else None)
 
     return mean(list(map(of, found.results))).value
 
