@@ -5,8 +5,6 @@ import os
 import resource
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -84,12 +82,9 @@ def test_a_search_killed_at_random_moments_resumes_to_the_unbroken_one(log, tmp_
 def test_a_full_disk_gets_a_message_and_the_search_resumes(log, tmp_path, race_run):
     most = (race_run[0] / "checkpoint.sqlite").stat().st_size // 2
     words = "search", f"--data={log}", f"--out={tmp_path}", *small.flags(small.RACE)
-    process = subprocess.run(
-        [sys.executable, "-m", "smgjax", *words],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)),
-        capture_output=True,
-        text=True,
-    )
-    assert process.returncode == 2 and "Traceback" not in process.stderr
-    assert "Cannot write" in process.stderr and entries_in(tmp_path) > 0
+    process = small.start(*words)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most, most))
+    _, said = process.communicate()
+    assert process.returncode == 2 and "Traceback" not in said
+    assert "Cannot write" in said and entries_in(tmp_path) > 0
     assert_resumes(log, small.RACE, tmp_path, race_run[0])
