@@ -50,9 +50,10 @@ def contest(results: Path, figures_at: str = "") -> str:
     blocks = []
     for cell in _cells(results, "contest"):
         seeds = len(cell["searches"]["race"])
+        machines = {each["machine"] for own in cell["searches"].values() for each in own}
         blocks.append(
             f"**{_place(cell)}**: {seeds} searches of {cell['seconds']:g} s each, at "
-            f"{cell['dimensions']} dimensions, on {cell['searches']['race'][0]['machine']}."
+            f"{cell['dimensions']} dimensions, on {' and '.join(sorted(machines))}."
         )
         blocks.append(markdown([_contestant(cell, name) for name in cell["rows"]]))
     figure = f"![race]({figures_at}{_FIGURE})"
@@ -89,7 +90,7 @@ def draw(results: Path) -> None:
             dot, color=plots.QUOTED, linewidth=0.8, linestyle="--", label="tuned dot product"
         )
         axes.set(title=_place(cell), xlabel="Seconds", ylabel="Validation NDCG@20", xlim=(0, None))
-    part.suptitle("Lines: each search's best fitness so far. Dots: its winner after tuning.")
+    part.suptitle("Lines: each search's best fitness so far.\nDots: its winner after tuning.")
     part.legend(
         *plots.legend_entries(part.axes[0]), loc="outside lower center", ncols=4, frameon=False
     )
