@@ -212,7 +212,7 @@ def _plan(bench: Workbench, study: Study, asked: SearchConfig, searches: int) ->
 
 def _announce(progress: Progress, study: Study, plan: Plan) -> None:
     progress.say(
-        f"Plan: {plan.population} formulas and {plan.generations} generations, about "
+        f"Plan: population {plan.population}, generations {plan.generations}, about "
         f"{duration(plan.search_seconds)}; then about {duration(plan.ending_seconds)} for the "
         f"{'verdict' if study.config.verdict else 'finalists'}."
     )
