@@ -1,7 +1,6 @@
 """A data set: ids, and pairs split three ways."""
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.digests import digest_of
 from smgjax.datasets.features import Features
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.retrieval.collection import Collection
@@ -88,12 +88,7 @@ class Dataset:
         header = [self.user_ids.tolist(), self.item_ids.tolist(), self.repeats]
         header += [each.fingerprint for each in (self.collection, self.features) if each]
         header += [len(self.other_folds)] * bool(self.other_folds)
-        digest = hashlib.sha256(json.dumps(header).encode())
-        for part in (self.train, self.validation, self.test):
-            digest.update(part.indptr.astype("<i8").tobytes())
-            digest.update(part.indices.astype("<i4").tobytes())
-            digest.update(part.data.astype("<f4").tobytes())
-        return digest.hexdigest()
+        return digest_of(json.dumps(header), (self.train, self.validation, self.test))
 
     def summary(self) -> DataSummary:
         """Counts, and how they came about."""

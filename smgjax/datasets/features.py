@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import glob
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from scipy.sparse import csr_array
 from smgjax.datasets import limits
 from smgjax.datasets.columns import user_column
 from smgjax.datasets.config import DataConfig
+from smgjax.datasets.digests import digest_of
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import MISSING, Schema, labels, to_matrix, to_number
 
@@ -30,11 +30,7 @@ class Features:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps(dataclasses.asdict(self.schema)).encode())
-        for array in (self.rows.indptr.astype("<i8"), self.rows.indices.astype("<i4")):
-            digest.update(array.tobytes())
-        digest.update(self.rows.data.tobytes())
-        return digest.hexdigest()
+        return digest_of(json.dumps(dataclasses.asdict(self.schema)), [self.rows])
 
 
 def read_features(config: DataConfig, users: Sequence[str]) -> tuple[Features, list[str]]:

@@ -35,7 +35,8 @@ def initial_params(dimensions: int) -> FormulaParams:
 def trace(tree: Tree) -> Callable[..., Array]:
     """The formula as `score(u, v, params=None, features=None)`, for `jit`, `grad` and `vmap`.
 
-    `u` and `v` broadcast against each other, with dimensions on the last axis.
+    `u` and `v` broadcast against each other, with dimensions on the last axis. A part of a
+    formula may be given too, whose value may then be a vector.
     """
 
     def score(
@@ -43,7 +44,7 @@ def trace(tree: Tree) -> Callable[..., Array]:
         v: Float[Array, "*#pairs dim"],
         params: FormulaParams | None = None,
         features: Float[Array, "*#pairs features"] | None = None,
-    ) -> Float[Array, "*pairs"]:
+    ) -> Float[Array, "..."]:
         u, v = jnp.broadcast_arrays(u, v)
         offsets, weights = initial_params(u.shape[-1]) if params is None else params
         leaves = {

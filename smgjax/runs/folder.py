@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import cattrs
-import filelock
 
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.summary import DataSummary
@@ -89,14 +88,7 @@ def unusual(settings: Mapping[str, Any]) -> dict[str, Any]:
 @contextlib.contextmanager
 def claim(path: Path, wanted: RunConfig) -> Iterator[RunConfig | None]:
     """Locks the folder, and gives its config if it holds a run that `wanted` may continue."""
-    with files.writing(path):
-        path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise SmgjaxError(f"Another run is writing to {path}. Choose another --out.") from None
-    try:
+    with files.locked(path, f"Another run is writing to {path}. Choose another --out."):
         saved = read_config(path) if (path / CONFIG).exists() else None
         if differences := _differences(saved, wanted) if saved else _strangers(path):
             raise SmgjaxError(
@@ -106,8 +98,6 @@ def claim(path: Path, wanted: RunConfig) -> Iterator[RunConfig | None]:
         for partial in path.glob(".*.part"):
             partial.unlink()
         yield saved
-    finally:
-        lock.release()
 
 
 def _strangers(path: Path) -> list[str]:

@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from smgjax.datasets.digests import digest_of
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
 from smgjax.models.losses import LOSSES
@@ -24,17 +25,15 @@ def digest(value: Any) -> str:
 
 def training_context(setup: Setup, holdout: Holdout) -> str:
     """All that a job's outcome depends on besides the job, apart from rounding."""
-    pairs = hashlib.sha256(repr((holdout.train.shape, holdout.repeats)).encode())
-    for part in (holdout.train, holdout.held_out):
-        for array, kind in ((part.indptr, "<i8"), (part.indices, "<i4"), (part.data, "<f4")):
-            pairs.update(array.astype(kind).tobytes())
+    header = repr((holdout.train.shape, holdout.repeats))
+    pairs = digest_of(header, (holdout.train, holdout.held_out))
     own = [each for each in setup.language.operators if each not in op.TABLE]
     own_loss = None if setup.loss in LOSSES.values() else setup.loss
     components = describe([setup.encoder, own_loss, own])
     shape = setup.dimensions, setup.k, setup.recipe.batch_size, setup.recipe.sample_by
     content = [each and each.fingerprint for each in (holdout.collection, holdout.features)]
     drawing = setup.sampler.hard, setup.recipe.fixed_steps
-    return digest([_REVISION, pairs.hexdigest(), components, shape, content, drawing])
+    return digest([_REVISION, pairs, components, shape, content, drawing])
 
 
 def describe(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """An export's folder. Its files are written and checked aside, and only then put in place."""
 
 import contextlib
-import tempfile
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 
 MANIFEST = "export.json"
+_ASIDE = ".smgjax-export"
 
 
 def write_manifest(place: Path, content: Mapping[str, Any]) -> None:
@@ -30,10 +31,9 @@ def staging(out: Path, to: str) -> Iterator[Path]:
         if renews and (earlier := files.read_json(out / MANIFEST).get("to")) != to:
             raise _occupied(out, f"an export to {earlier}")
         is_new = not out.exists()
-        out.mkdir(parents=True, exist_ok=True)
         try:
-            with tempfile.TemporaryDirectory(prefix=".export-", dir=out) as name:
-                yield (place := Path(name))
+            with _aside(out) as place:
+                yield place
                 # The manifest goes first, so that a folder left half renewed can be renewed again.
                 names = sorted(file_names(place), key=lambda each: each != MANIFEST)
                 if not renews and (taken := [each for each in names if (out / each).exists()]):
@@ -41,8 +41,21 @@ def staging(out: Path, to: str) -> Iterator[Path]:
                 for each in names:
                     (place / each).replace(out / each)
         finally:
-            if is_new and not any(out.iterdir()):
+            if is_new and out.exists() and not any(out.iterdir()):
                 out.rmdir()
+
+
+@contextlib.contextmanager
+def _aside(out: Path) -> Iterator[Path]:
+    """An empty folder inside `out`, in the place of any that a killed export left."""
+    place = out / _ASIDE / "files"
+    with files.locked(place.parent, f"Another export is writing to {out}. Choose another --out."):
+        try:
+            shutil.rmtree(place, ignore_errors=True)
+            place.mkdir()
+            yield place
+        finally:
+            shutil.rmtree(place.parent, ignore_errors=True)
 
 
 def _occupied(out: Path, what: str) -> SmgjaxError:

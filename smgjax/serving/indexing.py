@@ -16,6 +16,7 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.separation import Separation, separate
 from smgjax.metrics.simplifying import frozen, simplify
+from smgjax.metrics.tracing import FormulaParams, trace
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.serving.config import ExportConfig
 from smgjax.serving.results import Recall
@@ -187,26 +188,18 @@ def _share(sample: Sample, found: Sequence[int]) -> float:
 
 
 def _mapped(served: Served, parts: tuple[Tree, ...], *rows: Floats) -> Floats:
-    """The parts' values side by side, for rows of u, v and features. One shape is compiled."""
-    weights, blocks = served.saved.model.scorer_params.weights, []
+    """Frozen parts' values side by side, for rows of u, v and features. One shape is compiled."""
+    params, blocks = served.saved.model.scorer_params, []
     for first in range(0, max(len(rows[0]), 1), _ROWS_AT_ONCE):
         block = [each[first : first + _ROWS_AT_ONCE] for each in rows]
         padded = (np.resize(each, (_ROWS_AT_ONCE, each.shape[1])) for each in block)
-        blocks.append(np.asarray(_values(parts, weights, *padded))[: len(block[0])])
+        blocks.append(np.asarray(_values(parts, params, *padded))[: len(block[0])])
     return np.concatenate(blocks)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _values(parts: tuple[Tree, ...], weights: Any, u: Any, v: Any, features: Any) -> jax.Array:
-    leaves = {op.U: u, op.V: v, op.ONES: jnp.ones_like(u), op.WEIGHTS: jnp.ones_like(u) * weights}
-    leaves |= dict(zip(op.FEATURES, features.T, strict=False))
-
-    def value(node: Tree) -> Any:
-        arguments = [value(child) for child in node.children]
-        arguments += [] if node.constant is None else [jnp.full(len(u), node.constant, u.dtype)]
-        if node.operator.apply is not None:
-            return node.operator.apply(*arguments)
-        return arguments[0] if arguments else leaves[node.operator]
-
+def _values(
+    parts: tuple[Tree, ...], params: FormulaParams, u: Any, v: Any, features: Any
+) -> jax.Array:
     with jax.default_matmul_precision("highest"):
-        return jnp.column_stack([value(part) for part in parts])
+        return jnp.column_stack([trace(part)(u, v, params, features) for part in parts])

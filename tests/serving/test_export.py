@@ -132,6 +132,27 @@ def test_only_an_earlier_export_is_overwritten(fitted, tmp_path):
         smgjax.export(run, to="pgvector", out=tmp_path)
 
 
+def test_an_export_refuses_a_busy_folder_and_clears_up_after_a_killed_one(fitted, tmp_path):
+    run, out = fitted(shop.DISTANCE), tmp_path / "out"
+    half_done = f"""
+import pathlib
+from smgjax.serving.destination import staging
+with staging(pathlib.Path({str(out)!r}), "numpy") as place:
+    (place / "half.npz").write_text("half")
+    input("written\\n")
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", half_done], text=True, **pipes) as other:
+        assert other.stdout.readline() == "written\n"
+        with pytest.raises(SmgjaxError, match="Another export is writing"):
+            smgjax.export(run, out=out)
+        other.kill()
+    assert len(list(out.rglob("half.npz"))) == 1
+    written = smgjax.export(run, out=out).files
+    assert sorted(each.name for each in out.rglob("*")) == sorted(written)
+    assert "half.npz" not in written
+
+
 def test_a_mixed_or_newer_export_is_refused(fitted, tmp_path):
     for name, metric in ("a", shop.DISTANCE), ("b", shop.L1):
         smgjax.export(fitted(metric), out=tmp_path / name)
