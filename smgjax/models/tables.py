@@ -74,3 +74,7 @@ class Tables(Encoder):
         tables = calls.descend(table, data.graph, rows, slope, settings, visited, **graph)
         heads = adam.descend(head, head_gradient, update)
         return Learning(*map(TableParams, tables, heads)), scorer_gradient
+
+
+def propagates(encoder: Encoder) -> bool:
+    return isinstance(encoder, Tables) and encoder.layers > 0

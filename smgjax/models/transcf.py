@@ -10,7 +10,7 @@ from smgjax.models.encoder import Encoder, Lookup
 from smgjax.models.interactions import Batch, Interactions
 from smgjax.models.propagation import neighbour_sums
 from smgjax.models.scorer import Scorer
-from smgjax.models.tables import TableParams
+from smgjax.models.tables import TableParams, propagates
 
 _PULL = 0.01
 """The weight in the loss of a positive pair's squared distance, and of each vector's from the mean
@@ -39,9 +39,12 @@ class WithNeighbours(Encoder):
         return Lookup(u, v, squares, penalty + pull)
 
     def project(self, params: Any, ends_epoch: Array) -> Any:
-        """A table's rows are clipped to the unit ball as each epoch ends."""
+        """A table's rows are clipped to the unit ball as each epoch ends.
+
+        Not beneath a graph, whose averages of such rows are too short for a loss to tell apart.
+        """
         params = self.base.project(params, ends_epoch)
-        if not isinstance(params, TableParams):
+        if not isinstance(params, TableParams) or propagates(self.base):
             return params
         lengths = jnp.linalg.norm(params.table, axis=-1, keepdims=True)
         return params._replace(table=params.table / jnp.where(ends_epoch, lengths, 1).clip(1))

@@ -6,7 +6,7 @@ from typing import Literal
 from smgjax.models.autoencoders import Autoencoder, Hashing
 from smgjax.models.encoder import Encoder
 from smgjax.models.frozen import Frozen
-from smgjax.models.tables import Tables
+from smgjax.models.tables import propagates
 from smgjax.models.towers import Dnn, Dssm
 from smgjax.training.config import TrainingConfig
 
@@ -71,10 +71,6 @@ def _usual(name: str | None, pairs: int, encoder: Encoder) -> Recipe:
             usual = fast(pairs, propagates=False)
             return dataclasses.replace(usual, losses=("softmax", "bpr", "hinge"))
     return PAPER if name == "paper" else fast(pairs, propagates(encoder))
-
-
-def propagates(encoder: Encoder) -> bool:
-    return isinstance(encoder, Tables) and encoder.layers > 0
 
 
 def resolve(config: TrainingConfig, pairs: int, encoder: Encoder) -> Recipe:

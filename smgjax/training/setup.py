@@ -14,6 +14,7 @@ from smgjax.models.losses import LOSSES, NONE, Loss
 from smgjax.models.registry import BASELINES, ENCODERS
 from smgjax.models.sampler import Sampler
 from smgjax.models.scorer import FormulaScorer, Scorer
+from smgjax.models.tables import propagates
 from smgjax.models.towers import TowerEncoder
 from smgjax.settings import lookup
 from smgjax.training import recipes
@@ -50,7 +51,7 @@ class Setup:
 
     @property
     def propagates(self) -> bool:
-        return recipes.propagates(self.encoder)
+        return propagates(self.encoder)
 
     @property
     def frozen(self) -> bool:

@@ -61,6 +61,12 @@ def test_transcf_clips_rows_to_the_unit_ball_when_an_epoch_ends():
     np.testing.assert_array_equal(project(params, False).table, params.table)
 
 
+def test_transcf_clips_no_rows_beneath_a_graph():
+    params = TableParams(np.array([[3, 4]], np.float32))
+    kept = WithNeighbours(Tables(layers=3)).project(params, True)
+    np.testing.assert_array_equal(kept.table, [[3, 4]])
+
+
 @pytest.mark.parametrize("baseline", BASELINES)
 def test_the_top_k_is_numpys_at_any_block_size(baseline):
     _, scorer = BASELINES[baseline](Tables())
