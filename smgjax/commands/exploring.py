@@ -67,7 +67,11 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
             timeline.append(Moment(number, seconds, trained, name, fitness))
             log()
             bench.progress.best = f"The best so far is {name}, with fitness {fitness:.4f}. "
-            bench.progress.step(f"Generation {number}/{plan.generations}, best {fitness:.4f}")
+            spent = trained / study.config.trainings if study.config.trainings else 0
+            steps = max(number + 1, spent * (plan.generations + 1))
+            bench.progress.reach(
+                f"Generation {number}/{plan.generations}, best {fitness:.4f}", steps
+            )
             if number < plan.generations and not _has_time(bench, plan, timeline):
                 bench.progress.notice(
                     f"The time budget ended the search after generation {number}."

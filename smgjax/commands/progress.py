@@ -48,9 +48,9 @@ class Progress:
             yield
         self._bar = None
 
-    def step(self, title: str) -> None:
+    def reach(self, title: str, steps: float) -> None:
         self._bar.set_description_str(title, refresh=False)
-        self._bar.update()
+        self._bar.update(min(steps, self._bar.total) - self._bar.n)
 
     def trained(self) -> None:
         if self._bar is not None:

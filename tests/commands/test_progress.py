@@ -1,6 +1,8 @@
 import sys
 
+import smgjax
 from smgjax.commands.progress import Progress
+from tests.commands import small
 
 
 def test_the_time_left_counts_the_whole_of_a_generation(capsys, monkeypatch):
@@ -12,5 +14,12 @@ def test_the_time_left_counts_the_whole_of_a_generation(capsys, monkeypatch):
             now += 20
             progress.trained()
         now += 20
-        progress.step("Generation 1")
+        progress.reach("Generation 1", 1)
         assert capsys.readouterr().err.rstrip().endswith("01:20 gone, 04:00 left, 3 trainings")
+
+
+def test_no_time_is_left_once_the_trainings_are_spent(log, tmp_path, capsys):
+    settings = small.ES | {"generations": 500, "trainings": 8, "progress": True}
+    smgjax.search(log, out=tmp_path, **settings)
+    *_, last = (line for line in capsys.readouterr().err.splitlines() if "/500, best" in line)
+    assert "|████████████|" in last or "|############|" in last
