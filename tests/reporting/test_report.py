@@ -112,10 +112,10 @@ def test_a_search_in_which_all_failed(log, tmp_path):
 
 
 def test_an_interrupted_search_leaves_a_report(log, tmp_path, monkeypatch):
-    def interrupt(progress, title):
+    def interrupt(progress, title, steps):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Progress, "step", interrupt)
+    monkeypatch.setattr(Progress, "reach", interrupt)
     with pytest.raises(KeyboardInterrupt):
         smgjax.search(log, out=tmp_path, **SETTINGS)
     assert "finished generation 0 of 2" in text_of(tmp_path, 'id="verdict"')
