@@ -40,11 +40,6 @@ def target() -> str:
     return _TARGET
 
 
-def lanes() -> int:
-    """The floats in one vector register."""
-    return int(_loaded().smgjax_lanes())
-
-
 def set_spare_threads(count: int) -> None:
     """Says how many idle cores each running kernel may use. No result depends on it."""
     _loaded().smgjax_set_spare_threads(count)

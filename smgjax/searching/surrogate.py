@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,6 @@ import scipy.stats
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from smgjax.errors import SmgjaxError
 from smgjax.metrics.language import Language
 from smgjax.metrics.tree import Tree
 from smgjax.searching import lstm
@@ -53,20 +52,6 @@ class Predictor:
     def arrays(self) -> dict[str, NDArray[Any]]:
         numbers = {name: np.array(getattr(self, name)) for name in ("length", "mean", "spread")}
         return {"vocabulary": np.array(self.names), **numbers, **self.params}
-
-
-def load_predictor(arrays: Mapping[str, NDArray[Any]]) -> Predictor:
-    """The predictor in a surrogate's findings, or in the `.npz` file that they were saved to."""
-    names = tuple(str(name) for name in np.ravel(arrays.get("vocabulary", ())))
-    weights = lstm.shapes(_widths(names))
-    expected = {"vocabulary": (len(names),), "length": (), "mean": (), "spread": (), **weights}
-    for name, shape in expected.items():
-        if name not in arrays or arrays[name].shape != shape:
-            raise SmgjaxError(f"These arrays are not a surrogate: {name} is missing or misshapen.")
-    params = {name: arrays[name] for name in weights}
-    return Predictor(
-        names, int(arrays["length"]), params, float(arrays["mean"]), float(arrays["spread"])
-    )
 
 
 class Learned(NamedTuple):

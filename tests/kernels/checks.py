@@ -209,7 +209,8 @@ def main():
     check_random_scores(20, score_inputs(7, 19, 3))
     check_top_k([EVERY_PRIMITIVE, *oracle.random_trees(10)], 7, 131, 5, 4)
     check_top_k([EVERY_PRIMITIVE], 515, 33, 16, 33)
-    print(build.lanes(), build._loaded()._name)
+    library = build._loaded()
+    print(library.smgjax_lanes(), library._name)
 
 
 if __name__ == "__main__":

@@ -63,8 +63,8 @@ def test_under_the_address_sanitizer(kernels):
 )
 @pytest.mark.parametrize(("lanes", "flags"), [(4, "-O1"), (8, "-O1 -march=native")])
 def test_with_narrower_vectors(kernels, lanes, flags):
-    if lanes >= build.lanes():
-        pytest.skip(f"this processor's vectors have only {build.lanes()} lanes")
+    if lanes >= (widest := build._loaded().smgjax_lanes()):
+        pytest.skip(f"this processor's vectors have only {widest} lanes")
     assert run_checks(f"{flags} -DSMGJAX_LANES={lanes}")[0] == lanes
 
 
