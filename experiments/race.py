@@ -100,6 +100,7 @@ def _default(plan: Plan) -> None:
     for place, site in plan.arenas(["lastfm/lightgcn"]).items():
         for seed in range(plan.seeds or 1):
             name, settings = f"default-{place}-{seed}", site.training | plan.search_flags()
+            name += f"-{settings['time_budget']:g}s" if "time_budget" in settings else ""
             out = plan.runs / name.replace("/", "-")
             run = default.search, place.partition("/")[0], out, settings | {"seed": seed}
             plan.cell(name, functools.partial(apart, *run), place=place)

@@ -217,9 +217,8 @@ def _verdict(
     reference = None if scores is None else (leader.metric, scores)
     verdict, evaluations = judge(entries, roles, reference, users, k)
     pair = [entries[place] for place in shown]
-    if pair[1].cut_short:
-        caution = sentences.cut_short_line(pair[1].validated[0].epochs)
-        verdict = dataclasses.replace(verdict, sentences=(*verdict.sentences, caution))
+    cautions = _cautions(plan, verdict, baseline=pair[1])
+    verdict = dataclasses.replace(verdict, sentences=(*verdict.sentences, *cautions))
     models = [model for entry in pair if (model := entry.tested[0].model) is not None]
     if roles.winner != roles.baseline and len(models) == 2:
         ranker = make_ranker(setup, final)
@@ -239,6 +238,15 @@ def _verdict(
         differences=gains,
         ranked={names.get(name, name): each for name, each in ranked.items()},
     )
+
+
+def _cautions(plan: Plan, verdict: Verdict, baseline: Entry) -> list[str]:
+    """The graver way, if any, in which the budget may have sold the baseline short."""
+    if baseline.cut_short:
+        return [sentences.cut_short_line(baseline.validated[0].epochs)]
+    if baseline.climbing and plan.budget is not None and verdict.outcome == "better":
+        return [sentences.climbing_line()]
+    return []
 
 
 def _affordable(

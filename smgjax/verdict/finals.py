@@ -19,6 +19,7 @@ class Entry:
     Attributes:
         trainings: How many settings were tried on the way to this one.
         cut_short: Whether a time budget stopped it while it was still improving.
+        climbing: Whether its tuning ended with settings still to try.
     """
 
     candidate: Candidate
@@ -26,6 +27,7 @@ class Entry:
     tested: Sequence[Outcome] = ()
     trainings: int = 1
     cut_short: bool = False
+    climbing: bool = False
 
     @property
     def failed(self) -> bool:

@@ -63,6 +63,13 @@ def cut_short_line(epochs: int) -> str:
     )
 
 
+def climbing_line() -> str:
+    return (
+        "Caution: the time budget ended the baseline's tuning with settings still to try. A small "
+        "lead may shrink with a larger --time_budget."
+    )
+
+
 def folds_line(pooled: Comparison, folds: int, queries: int, measure: str) -> str:
     return (
         f"Cross-validated: each of {queries:,} queries was tested once, by one of {folds} searches "

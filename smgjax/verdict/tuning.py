@@ -81,8 +81,8 @@ def tune(
             break
     best = [_ranked(mine)[0] for mine in tried]
     return [
-        Entry(point, [mine[point]], trainings=len(mine))
-        for point, mine in zip(best, tried, strict=True)
+        Entry(point, [mine[point]], trainings=len(mine), climbing=bool(left))
+        for point, mine, left in zip(best, tried, waiting, strict=True)
     ]
 
 

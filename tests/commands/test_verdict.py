@@ -94,6 +94,17 @@ def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp
     assert fitted.validation is not None
 
 
+@pytest.mark.parametrize("hurried", [True, False])
+def test_a_lead_over_a_half_tuned_baseline_comes_with_a_caution(tmp_path, monkeypatch, hurried):
+    from smgjax.commands import ending
+
+    monkeypatch.setattr(ending, "_allows", lambda _, plan, name, seconds: not hurried)
+    settings = small.RACE | {"time_budget": 1e4, "against": "cos(add(u, ones), hadamard(v, v))"}
+    result = smgjax.search(small.write_log(tmp_path / "log.csv"), out=tmp_path / "run", **settings)
+    assert result.verdict.outcome == "better"
+    assert ("settings still to try" in result.verdict.sentences[-1]) == hurried
+
+
 def test_with_no_budget_nothing_is_cut_short(race_run):
     result = race_run[1]
     assert any(each.settings["epochs"] == small.RACE["epochs"] for each in result.contenders)

@@ -62,6 +62,14 @@ def test_the_contest_compares_each_winner_with_the_races(part, smoke, monkeypatc
     assert part("contest", **flags)[0] == table
 
 
+def test_each_budget_of_the_default_search_has_its_own_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(race, "apart", lambda _, data, out, settings: {"settings": settings})
+    for budget in (None, 60, 2700):
+        race._default(race.Plan(tmp_path, tmp_path, places=["demo/mf"], time_budget=budget))
+    kept = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("race/*.json"))]
+    assert [each["settings"].get("time_budget") for each in kept] == [2700, 60, None]
+
+
 def test_the_default_search_is_shown_with_its_verdict(part, monkeypatch):
     monkeypatch.setattr(race, "apart", lambda run, *given: run(*given) | {"peak_gb": 0})
     table, cells = part("default")
