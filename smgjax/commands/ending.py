@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from smgjax.commands.plan import MARGIN, TESTED, VERDICT_SEEDS, Plan, has_finals
+from smgjax.commands.plan import MARGIN, TESTED, Plan, has_finals
 from smgjax.commands.references import skipped, tested_reference, tuned_reference
 from smgjax.commands.run_files import rankings
 from smgjax.commands.study import Study
@@ -31,6 +31,8 @@ from smgjax.verdict.judgement import judge
 from smgjax.verdict.records import Evaluation, Verdict, ndcg
 
 _TUNING, _FRESH = 1, 2
+_LAST_MARGIN = MARGIN**2
+"""Nothing can cut the last trainings once they have begun."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,10 +83,13 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
     hints = [] if study.definition.published else [*ranked[:1], *field.finalists]
     with bench.progress.stage("Tuning the finalists and the baselines"):
         entries = _tune(bench, study, plan, field, hints)
-    entries = _marked(study.verdict_setup(development), plan, entries)
     with bench.progress.stage("Tuning the reference models"):
         names = references.suited(development)
         others = [_reference(bench, study, plan, name, development) for name in names]
+    if plan.thrift.share < 1:
+        with bench.progress.stage("Validating on all users"):
+            entries = _on_all_users(bench, study, plan, entries, development)
+    entries = _marked(study.verdict_setup(development), plan, entries)
     roles = contenders.assign(field, entries, servable=study.config.servable)
     return Choices(finalists, field, entries, roles, others)
 
@@ -112,7 +117,8 @@ def _tune(
         for tree in field.formulas
     ]
     # Rounds beyond the plan leave room for the reference models, where those can fit at all.
-    costs = (references.cost(name, study.development) for name in references.suited(sample))
+    whole = limit_judged(study.development, thrift.judged)
+    costs = (references.cost(name, whole) for name in references.suited(sample))
     spare = sum(each for each in costs if each < plan.testing_seconds)
     began, done = bench.elapsed(), sum(map(len, starts))
 
@@ -128,21 +134,23 @@ def _tune(
             bench.progress.notice(f"The time budget ended the tuning before its round {number}.")
         return allowed
 
-    entries = tuning.tune(
-        setup, bench.fit(setup, sample, at_once), study.freedom, starts, seed, go_on
-    )
-    if thrift.share >= 1:
-        return entries
-    whole = limit_judged(study.development, thrift.judged)
-    setup, tuned = study.verdict_setup(whole, thrift), [entry.candidate for entry in entries]
+    return tuning.tune(setup, bench.fit(setup, sample, at_once), study.freedom, starts, seed, go_on)
+
+
+def _on_all_users(
+    bench: Workbench, study: Study, plan: Plan, entries: Sequence[Entry], whole: Holdout
+) -> list[Entry]:
+    """Validates what was tuned on a sample, for as many epochs as the test can repeat."""
+    setup, tuned = study.verdict_setup(whole, plan.thrift), [entry.candidate for entry in entries]
     if (budget := plan.budget) is not None:
-        trainings = len(tuned) + TESTED * (study.training.seeds or VERDICT_SEEDS)
+        trainings = len(tuned) + _LAST_MARGIN * TESTED * len(_fresh_seeds(study, plan))
         left = bench.checkpoint.once(f"whole/{plan.generations}", lambda: budget - bench.elapsed())
         if (most := max(1, int(left / (trainings * plan.epoch_seconds)))) < setup.recipe.epochs:
             bench.progress.notice(f"The time budget ended trainings on all users at epoch {most}.")
             recipe = dataclasses.replace(setup.recipe, epochs=most)
             setup = dataclasses.replace(setup, recipe=recipe)
-    confirmed = finals.validate(setup, bench.fit(setup, whole, len(tuned)), tuned, [seed])
+    fit = bench.fit(setup, whole, len(tuned))
+    confirmed = finals.validate(setup, fit, tuned, _seeds(study, _TUNING, 1))
     return [
         dataclasses.replace(entry, validated=new.validated)
         for entry, new in zip(entries, confirmed, strict=True)
@@ -195,7 +203,7 @@ def _verdict(
 ) -> Ending:
     roles, entries, k = choices.roles, list(choices.contenders), study.training.k
     assert roles is not None and choices.field is not None
-    seeds = _seeds(study, _FRESH, study.training.seeds or VERDICT_SEEDS)
+    seeds = _fresh_seeds(study, plan)
     if len(seeds) == 1:
         bench.progress.notice("With one seed, the interval covers the users but not the seeds.")
     needed = sorted({place for place in vars(roles).values() if place is not None})
@@ -265,7 +273,7 @@ def _affordable(
 
     def share(places: list[int]) -> float:
         epochs = seeds * sum(entries[place].validated[0].epochs for place in places)
-        return left / (MARGIN**2 * epochs * plan.epoch_seconds)
+        return left / (_LAST_MARGIN * epochs * plan.epoch_seconds)
 
     if share(needed) >= 1:
         return everyone if share(everyone) >= 1 else needed, lambda entry: entry
@@ -283,6 +291,10 @@ def _affordable(
 
 def _own_seeds(study: Study) -> range:
     return range(study.training.seed, study.training.seed + (study.training.seeds or 1))
+
+
+def _fresh_seeds(study: Study, plan: Plan) -> list[int]:
+    return _seeds(study, _FRESH, study.training.seeds or plan.thrift.seeds)
 
 
 def _seeds(study: Study, purpose: int, count: int) -> list[int]:

@@ -15,7 +15,6 @@ from smgjax.verdict import tuning
 SEARCH_PAIRS = 200_000
 """A race searches on a sample of the users with about this many pairs."""
 
-VERDICT_SEEDS = 5
 TESTED = 3
 """A verdict tests its winner, its baseline and the best hand-made metric."""
 
@@ -23,7 +22,7 @@ MARGIN = 1.25
 """Estimates are multiplied by this before they are held against a budget."""
 
 _FEWEST_PAIRS, _FEWEST_MEMBERS, _MOST_GENERATIONS = 50_000, 8, 1000
-_ENDING_SHARE = 0.7
+_ENDING_SHARE, _LARGE_ENDING_SHARE = 0.7, 0.85
 _USUAL_SECONDS, _USUAL_PAIRS = 900, 100_000
 _BASELINES = 3
 
@@ -37,6 +36,7 @@ class Thrift:
         rounds: Of tuning, that time is set aside for. More are run if there is time left.
         epochs: The share of the recipe's epochs that a full training on all users may take.
         judged: The most users to rank for.
+        seeds: Of the verdict's last trainings, unless the user has set them.
     """
 
     share: float = 1.0
@@ -44,6 +44,7 @@ class Thrift:
     rounds: int = tuning.ROUNDS
     epochs: float = 1.0
     judged: int | None = None
+    seeds: int = 5
 
     def on_sample(self) -> "Thrift":
         """A sample has few steps in an epoch, and so needs more epochs than all users do."""
@@ -67,17 +68,15 @@ _SMALL_LADDER = (
 _LARGE_LADDER = (
     *_SMALL_LADDER[:2],
     Thrift(1 / 4, 3, 5, 1 / 3, 10_000),
-    Thrift(1 / 16, 2, 4, 1 / 5, 10_000),
-    Thrift(1 / 16, 2, 4, 1 / 12, 10_000),
-    Thrift(1 / 64, 2, 4, 1 / 20, 5000),
-    Thrift(1 / 64, 2, 3, 1 / 30, 5000),
-    Thrift(1 / 64, 1, 3, 1 / 60, 5000),
-    Thrift(1 / 64, 1, 1, 1 / 60, 5000),
-    Thrift(1 / 64, 1, 1, 1 / 100, 2000),
-    Thrift(1 / 64, 1, 1, 1 / 150, 2000),
-    Thrift(1 / 64, 1, 1, 1 / 300, 2000),
+    Thrift(1 / 16, 2, 4, 1 / 3, 10_000, 3),
+    *(Thrift(1 / 64, 2, 3, 1 / part, 5000, 3) for part in (4, 5, 6, 7, 8, 10, 12)),
+    *(Thrift(1 / 64, 1, 2, 1 / part, 5000, 3) for part in (12, 15, 20, 25, 30, 40)),
+    *(Thrift(1 / 64, 1, 1, 1 / part, 2000, 3) for part in (50, 60, 75, 100, 150, 300)),
 )
-"""Trainings on all users cost the most there, and learn the most in an epoch."""
+"""Trainings on all users cost the most there, and one that is stopped early says little.
+
+So seeds and tuning go before epochs do, and the steps are fine, lest the loop get what is left.
+"""
 
 
 class Price(NamedTuple):
@@ -181,9 +180,10 @@ def usual_budget(pairs: int) -> float:
 def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
     config = dataclasses.replace(METHODS[asked.method].complete(asked), time_budget=budget)
     free = (budget - market.spent) / MARGIN
-    ladder = _LARGE_LADDER if market.pairs > SEARCH_PAIRS else _SMALL_LADDER
-    plans = [_priced(config, market, thrift) for thrift in ladder]
-    plan = next((each for each in plans if each.ending_seconds <= _ENDING_SHARE * free), plans[-1])
+    large = market.pairs > SEARCH_PAIRS
+    plans = [_priced(config, market, each) for each in (_LARGE_LADDER if large else _SMALL_LADDER)]
+    most = free * (_LARGE_ENDING_SHARE if large else _ENDING_SHARE)
+    plan = next((each for each in plans if each.ending_seconds <= most), plans[-1])
 
     def with_size(population: int, generations: int) -> Plan:
         sized = dataclasses.replace(config, population=population, generations=generations)
@@ -247,9 +247,8 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
         tuned = contenders * points * point
         tuned += market.compilation * market.losses
         testing += contenders * whole.full(thrift) * (thrift.share < 1)
-        testing += (
-            TESTED * (market.seeds or VERDICT_SEEDS) * whole.final(thrift) + market.compilation * 2
-        )
+        testing += TESTED * (market.seeds or thrift.seeds) * whole.final(thrift)
+        testing += market.compilation * 2
     ending = finals + tuned + testing
     seconds = search, ending, testing, whole.epoch
     return Plan(population, generations, share, thrift, *seconds, config.time_budget)

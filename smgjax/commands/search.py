@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from smgjax.commands import ending, exploring
-from smgjax.commands.plan import Plan, make_plan
+from smgjax.commands.plan import Plan, Thrift, make_plan
 from smgjax.commands.progress import Progress, duration
 from smgjax.commands.report import leave_report
 from smgjax.commands.run_files import write_run_files
@@ -227,6 +227,10 @@ def _announce(progress: Progress, study: Study, plan: Plan) -> None:
     cuts = [
         (thrift.share < 1, f"tuning on {thrift.share:.0%} of the users"),
         (thrift.finalists < study.config.finalists, f"{thrift.finalists} of the finalists"),
+        (
+            study.config.verdict and study.training.seeds is None and thrift.seeds < Thrift().seeds,
+            f"{thrift.seeds} seeds",
+        ),
         (thrift.epochs < 1, f"{100 * thrift.epochs:.2g}% of the recipe's most epochs"),
         (
             (thrift.judged or pairs.shape[0]) < pairs.shape[0],

@@ -51,7 +51,8 @@ class TrainingConfig(Config):
     seed: int = setting(0, "Seed of the search and of training.", least=0, most=2**31 - 1)
     seeds: int | None = setting(
         None,
-        "How many seeds each final model is trained with. Default: 5 in a verdict, else 1.",
+        "How many seeds each final model is trained with. Default: 5 in a verdict, or 3 if the "
+        "time budget is tight on large data. Without a verdict, 1.",
         least=1,
         most=1000,
     )

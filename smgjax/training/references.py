@@ -77,11 +77,12 @@ def obstacle(name: str, holdout: Holdout) -> str | None:
 def cost(name: str, holdout: Holdout) -> float:
     """Rough seconds for `tune` and one `judge`."""
     reference, (users, items) = _find(name), holdout.train.shape
+    scores = len(judged_users(holdout.held_out)) * items
     if holdout.collection is not None:
-        return len(judged_users(holdout.held_out)) * items / 1e8
+        return scores / 1e8
     first = 3 ** len(reference.middle)
     fits = first + _USUAL_MOVES * (first // 3) + 1
-    return fits * (reference.seconds(users, items, holdout.train.nnz) + users * items / 4e7)
+    return fits * (reference.seconds(users, items, holdout.train.nnz) + scores / 4e7)
 
 
 def tune(name: str, development: Holdout, k: int) -> tuple[dict[str, float], dict[str, float]]:

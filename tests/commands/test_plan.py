@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import numpy as np
@@ -50,6 +51,24 @@ def test_a_race_of_no_given_size_keeps_to_fifteen_minutes_on_a_slow_machine():
 def test_a_larger_budget_buys_a_race_more_generations():
     plans = [make_plan(SearchConfig(time_budget=x), market(10**5)) for x in (1000, 3000)]
     assert plans[1].generations > 2 * plans[0].generations
+
+
+def tight_plans(place):
+    return [make_plan(SearchConfig(time_budget=x), place) for x in np.geomspace(1500, 10_000, 30)]
+
+
+def test_on_large_data_seeds_go_before_epochs_and_the_loop_gets_the_lesser_part():
+    plans = [each for each in tight_plans(market(10**6, 20)) if each.thrift.epochs < 1 / 3]
+    assert len(plans) > 10
+    assert {each.thrift.seeds for each in plans} == {3}
+    assert all(each.search_seconds < each.ending_seconds for each in plans)
+    assert {each.thrift.seeds for each in tight_plans(market(10**5, 20))} == {5}
+
+
+def test_seeds_that_the_user_asks_for_are_paid_for_in_epochs():
+    usual = market(10**6, 20)
+    free, many = tight_plans(usual)[0], tight_plans(dataclasses.replace(usual, seeds=10))[0]
+    assert many.thrift.epochs < free.thrift.epochs
 
 
 def test_a_sample_keeps_its_epochs_when_all_users_get_few():

@@ -94,6 +94,18 @@ def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp
     assert fitted.validation is not None
 
 
+@pytest.mark.parametrize(("asked", "seeds"), [(None, 3), (2, 2)])
+def test_a_thrifty_plan_says_so_if_it_takes_seeds_and_leaves_the_users_own(
+    log, tmp_path, monkeypatch, asked, seeds
+):
+    from smgjax.commands import plan
+
+    monkeypatch.setattr(plan, "_SMALL_LADDER", [plan.Thrift(finalists=1, rounds=1, seeds=3)])
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE | {"seeds": asked})
+    assert result.winner.seeds == seeds
+    assert any(" seeds" in line for line in result.notices) == (asked is None)
+
+
 @pytest.mark.parametrize("hurried", [True, False])
 def test_a_lead_over_a_half_tuned_baseline_comes_with_a_caution(tmp_path, monkeypatch, hurried):
     from smgjax.commands import ending

@@ -9,6 +9,7 @@ from smgjax.datasets.load import load
 from smgjax.errors import SmgjaxError
 from smgjax.models import closed_form
 from smgjax.training import references
+from smgjax.training.subsets import limit_judged
 from tests.models.oracle import sparse
 from tests.training.world import HOLDOUT
 
@@ -67,6 +68,7 @@ def test_a_model_too_large_for_memory_says_so():
     for name in references.NAMES:
         assert references.obstacle(name, HOLDOUT) is None
         assert 0 < references.cost(name, HOLDOUT) < references.cost(name, huge)
+        assert references.cost(name, limit_judged(huge, 10)) < references.cost(name, huge)
 
 
 @pytest.mark.parametrize(
