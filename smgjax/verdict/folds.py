@@ -44,7 +44,7 @@ def pooled(
         return dataclasses.replace(first, sentences=(*first.sentences, line), pooled=main)
     hand_made = first.hand_made and compare(winner.metric, first.hand_made.baseline, over_hand_made)
     lines = (
-        sentences.main_line(main, sentences.called(baseline.metric), measure, baseline_won=False),
+        sentences.main_line(main, sentences.called(baseline.metric), measure),
         sentences.hand_made_line(hand_made, measure),
     )
     return dataclasses.replace(

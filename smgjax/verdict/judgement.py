@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.verdict import sentences
-from smgjax.verdict.contenders import Roles
+from smgjax.verdict.contenders import Roles, by_merit
 from smgjax.verdict.finals import Entry
 from smgjax.verdict.records import Comparison, Evaluation, Verdict, compare
 
@@ -35,9 +35,11 @@ def judge(
     itself = Comparison("no_difference", baseline.name, baseline.name, 0.0, (0.0, 0.0), 0.0)
     main = versus(roles.challenger, roles.baseline) or itself
     baseline_won = roles.winner == roles.baseline
-    lines = [sentences.main_line(main, sentences.called(baseline.name), measure, baseline_won)]
     if baseline_won:
+        lines = [_kept_line(entries, roles.baseline, main)]
         main = dataclasses.replace(itself, detectable=main.detectable)
+    else:
+        lines = [sentences.main_line(main, sentences.called(baseline.name), measure)]
     hand_made = versus(roles.winner, roles.hand_made)
     if hand_made or not baseline_won:
         lines.append(sentences.hand_made_line(hand_made, measure))
@@ -55,6 +57,17 @@ def judge(
         reference=beaten,
     )
     return verdict, evaluations
+
+
+def _kept_line(entries: Sequence[Entry], baseline: int, runner_up: Comparison) -> str:
+    order, kept = by_merit(entries), entries[baseline]
+    behind = order[order.index(baseline) + 1 :]
+    return sentences.kept_line(
+        runner_up,
+        sentences.called(kept.candidate.name),
+        passed_over=order[0] != baseline,
+        tied=any(entries[place].fitness > kept.fitness for place in behind),
+    )
 
 
 def _beaten_by(

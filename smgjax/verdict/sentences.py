@@ -12,12 +12,27 @@ def called(metric: str) -> str:
     return _CALLED.get(re.sub(r"^\d[\d.e+-]* \* ", "", metric), metric)
 
 
-def main_line(verdict: Comparison, baseline: str, measure: str, baseline_won: bool) -> str:
-    """`verdict` is that of the runner-up if the baseline won on validation."""
-    least = f"This data could have shown a gain of {verdict.detectable:.4f} or more."
-    if baseline_won:
-        return f"Keep {baseline}: once all were tuned, nothing beat it on validation. {least}"
-    gain = _gain(verdict, measure)
+def _least(verdict: Comparison) -> str:
+    return f"This data could have shown a gain of {verdict.detectable:.4f} or more."
+
+
+def kept_line(runner_up: Comparison, baseline: str, *, passed_over: bool, tied: bool) -> str:
+    """The baseline won on validation, where another may have scored higher.
+
+    Args:
+        passed_over: Whether one that no index can serve would have won.
+        tied: Whether one led it by less than its further nodes must earn.
+    """
+    who = "nothing that an index can serve" if passed_over else "nothing"
+    how = " by enough to pay for a larger formula" if tied else ""
+    return (
+        f"Keep {baseline}: once all were tuned, {who} beat it on validation{how}. "
+        f"{_least(runner_up)}"
+    )
+
+
+def main_line(verdict: Comparison, baseline: str, measure: str) -> str:
+    gain, least = _gain(verdict, measure), _least(verdict)
     if verdict.outcome == "better":
         return f"Use {verdict.metric}: it beats {baseline}, tuned alike, by {gain}."
     if verdict.outcome == "worse":
@@ -29,7 +44,7 @@ def main_line(verdict: Comparison, baseline: str, measure: str, baseline_won: bo
 
 def hand_made_line(comparison: Comparison | None, measure: str) -> str:
     if comparison is None:
-        return "The winner is a hand-made metric: the search found nothing better on validation."
+        return "The winner is a hand-made metric: no formula from the search won on validation."
     verb = {"better": "beats", "no_difference": "cannot be told from", "worse": "loses to"}
     return (
         f"The winner {verb[comparison.outcome]} the best hand-made metric, {comparison.baseline}: "

@@ -107,6 +107,24 @@ def test_verdicts(probe, validation, test, outcome, opening):
     assert (verdict.reference is not None) == (max(test) < 0.5)
 
 
+@pytest.mark.parametrize(
+    ("rival", "fitness", "servable", "reason"),
+    [
+        ("dot(u, unit(v))", 0.3, False, "nothing beat it on validation."),
+        ("dot(u, unit(v))", 0.4001, False, "by enough to pay for a larger formula."),
+        ("-l1_distance(u, v)", 0.5, True, "nothing that an index can serve beat it on"),
+    ],
+)
+def test_a_kept_baseline_is_not_said_to_have_scored_highest_unless_it_did(
+    probe, rival, fitness, servable, reason
+):
+    field = field_of(probe, rival)
+    entries = entries_of(field, [0.4, 0.1, 0.1, fitness], [0.2] * 4)
+    verdict, _ = judge(entries, contenders.assign(field, entries, servable=servable), None, 200, 5)
+    assert verdict.choice.metric == "dot(u, v)"
+    assert reason in verdict.sentences[0]
+
+
 def test_hand_made_metrics_get_a_popularity_term_if_the_winner_has_one(probe):
     field = field_of(probe, "dot(u, v) * popularity", "dot(u, unit(v))")
     assert to_text(field.formulas[5]) == "dot(u, v) + learned(0) * popularity"
