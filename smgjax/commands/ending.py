@@ -1,13 +1,12 @@
-"""What follows the search loop. Every choice is made on validation before the test is opened."""
+"""The end of a search: the last trainings, and all that comes from the test pairs."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
-from smgjax.commands.plan import MARGIN, TESTED, Plan, has_finals
-from smgjax.commands.references import skipped, tested_reference, tuned_reference
+from smgjax.commands.choosing import Choices, fresh_seeds, own_seeds
+from smgjax.commands.plan import LAST_MARGIN, Plan
+from smgjax.commands.references import tested_reference
 from smgjax.commands.run_files import rankings
 from smgjax.commands.study import Study
 from smgjax.commands.workbench import Workbench
@@ -16,34 +15,15 @@ from smgjax.errors import SmgjaxError
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import judged_users
 from smgjax.runs.trec import Ranked
-from smgjax.searching.contracts import Trial
-from smgjax.training import references
-from smgjax.training.jobs import Candidate
 from smgjax.training.population import make_ranker
-from smgjax.training.setup import Setup
-from smgjax.training.subsets import limit_judged, sample_users
-from smgjax.verdict import contenders, finals, sentences, tuning
+from smgjax.training.subsets import limit_judged
+from smgjax.verdict import finals, sentences
 from smgjax.verdict.breakdown import break_down
-from smgjax.verdict.contenders import Field, Roles
+from smgjax.verdict.contenders import Field
 from smgjax.verdict.finals import Entry
 from smgjax.verdict.folds import Differences
 from smgjax.verdict.judgement import judge
 from smgjax.verdict.records import Evaluation, Verdict, ndcg
-
-_TUNING, _FRESH = 1, 2
-_LAST_MARGIN = MARGIN**2
-"""Nothing can cut the last trainings once they have begun."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Choices:
-    """All that was settled on validation."""
-
-    finalists: Sequence[Entry] = ()
-    field: Field | None = None
-    contenders: Sequence[Entry] = ()
-    roles: Roles | None = None
-    references: Sequence[Evaluation] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,115 +44,6 @@ class Ending:
     ranked: Mapping[str, Ranked] = dataclasses.field(default_factory=dict)
 
 
-def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) -> Choices:
-    ranked = list(dict.fromkeys(trial.candidate for trial in study.definition.ranked(trials)))
-    development = limit_judged(study.development, plan.thrift.judged)
-    finalists: Sequence[Entry] = ()
-    if has_finals(study.config):
-        setup = study.search_setup(development, plan.thrift)
-        candidates = [*ranked[: plan.thrift.finalists], setup.candidate(study.usual.baseline)]
-        with bench.progress.stage("Training the finalists"):
-            fit = bench.fit(setup, development, len(candidates) * len(_own_seeds(study)))
-            finalists = finals.validate(setup, fit, candidates, _own_seeds(study))
-        finalists = _marked(study.search_setup(development), plan, finalists)
-    if not study.config.verdict:
-        return Choices(finalists)
-    field = contenders.assemble(
-        study.probe, ranked, plan.thrift.finalists, study.against, study.earlier.winner, study.usual
-    )
-    hints = [] if study.definition.published else [*ranked[:1], *field.finalists]
-    with bench.progress.stage("Tuning the finalists and the baselines"):
-        entries = _tune(bench, study, plan, field, hints)
-    with bench.progress.stage("Tuning the reference models"):
-        names = references.suited(development)
-        others = [_reference(bench, study, plan, name, development) for name in names]
-    if plan.thrift.share < 1:
-        with bench.progress.stage("Validating on all users"):
-            entries = _on_all_users(bench, study, plan, entries, development)
-    entries = _marked(study.verdict_setup(development), plan, entries)
-    roles = contenders.assign(field, entries, servable=study.config.servable)
-    return Choices(finalists, field, entries, roles, others)
-
-
-def _marked(whole: Setup, plan: Plan, entries: Sequence[Entry]) -> list[Entry]:
-    """Marks those that the budget stopped at their best epoch, short of what `whole` allows."""
-
-    def cut_short(entry: Entry) -> bool:
-        most = whole.shortened(whole.full_job(entry.candidate, 0)).epochs
-        return plan.budget is not None and any(
-            each.curve and each.epochs == each.curve[-1][0] < most for each in entry.validated
-        )
-
-    return [dataclasses.replace(entry, cut_short=cut_short(entry)) for entry in entries]
-
-
-def _tune(
-    bench: Workbench, study: Study, plan: Plan, field: Field, hints: Sequence[Candidate]
-) -> list[Entry]:
-    thrift, (seed,) = plan.thrift, _seeds(study, _TUNING, 1)
-    sample = limit_judged(sample_users(study.development, thrift.share), thrift.judged)
-    setup, at_once = study.verdict_setup(sample, thrift.on_sample()), 4 * len(field.formulas)
-    starts = [
-        tuning.starting_points(setup, study.probe, study.freedom, tree, hints)
-        for tree in field.formulas
-    ]
-    # Rounds beyond the plan leave room for the reference models, where those can fit at all.
-    whole = limit_judged(study.development, thrift.judged)
-    costs = (references.cost(name, whole) for name in references.suited(sample))
-    spare = sum(each for each in costs if each < plan.testing_seconds)
-    began, done = bench.elapsed(), sum(map(len, starts))
-
-    def go_on(number: int, trainings: int) -> bool:
-        nonlocal done
-        needed = trainings * (bench.elapsed() - began) / done
-        done += trainings
-        # After a sample, any time left belongs to the trainings on all users.
-        if number > (tuning.ROUNDS if thrift.share >= 1 else thrift.rounds):
-            return False
-        needed += spare * (number > thrift.rounds)
-        if not (allowed := _allows(bench, plan, f"tuning/{number}", needed)):
-            bench.progress.notice(f"The time budget ended the tuning before its round {number}.")
-        return allowed
-
-    return tuning.tune(setup, bench.fit(setup, sample, at_once), study.freedom, starts, seed, go_on)
-
-
-def _on_all_users(
-    bench: Workbench, study: Study, plan: Plan, entries: Sequence[Entry], whole: Holdout
-) -> list[Entry]:
-    """Validates what was tuned on a sample, for as many epochs as the test can repeat."""
-    setup, tuned = study.verdict_setup(whole, plan.thrift), [entry.candidate for entry in entries]
-    if (budget := plan.budget) is not None:
-        trainings = len(tuned) + _LAST_MARGIN * TESTED * len(_fresh_seeds(study, plan))
-        left = bench.checkpoint.once(f"whole/{plan.generations}", lambda: budget - bench.elapsed())
-        if (most := max(1, int(left / (trainings * plan.epoch_seconds)))) < setup.recipe.epochs:
-            bench.progress.notice(f"The time budget ended trainings on all users at epoch {most}.")
-            recipe = dataclasses.replace(setup.recipe, epochs=most)
-            setup = dataclasses.replace(setup, recipe=recipe)
-    fit = bench.fit(setup, whole, len(tuned))
-    confirmed = finals.validate(setup, fit, tuned, _seeds(study, _TUNING, 1))
-    return [
-        dataclasses.replace(entry, validated=new.validated)
-        for entry, new in zip(entries, confirmed, strict=True)
-    ]
-
-
-def _reference(
-    bench: Workbench, study: Study, plan: Plan, name: str, development: Holdout
-) -> Evaluation:
-    if not _allows(bench, plan, name, references.cost(name, development)):
-        return skipped(bench, name, "it does not fit in the time budget")
-    return tuned_reference(bench, name, development, study.training.k)
-
-
-def _allows(bench: Workbench, plan: Plan, name: str, seconds: float) -> bool:
-    """Whether there is time for that, and for the last trainings after it."""
-    budget, needed = plan.budget, MARGIN * (seconds + plan.testing_seconds)
-    return budget is None or bench.checkpoint.once(
-        f"allows/{plan.generations}/{name}", lambda: bench.elapsed() + needed <= budget
-    )
-
-
 def conclude(
     bench: Workbench, study: Study, plan: Plan, choices: Choices, final: Holdout
 ) -> Ending:
@@ -184,7 +55,7 @@ def conclude(
             best = max(found, key=lambda entry: entry.fitness, default=None)
             if best is None and not study.config.verdict:
                 raise SmgjaxError("Every finalist diverged. A lower --rate may help.")
-            setup, seeds = study.search_setup(study.development), _own_seeds(study)
+            setup, seeds = study.search_setup(study.development), own_seeds(study)
             wanted = [best.candidate] if best and not study.config.verdict else []
             fit = bench.fit(setup, final, len(finalists) * len(seeds))
             finalists = finals.retrain(fit, finalists, seeds, wanted)
@@ -203,11 +74,10 @@ def _verdict(
 ) -> Ending:
     roles, entries, k = choices.roles, list(choices.contenders), study.training.k
     assert roles is not None and choices.field is not None
-    seeds = _fresh_seeds(study, plan)
+    seeds = fresh_seeds(study, plan)
     if len(seeds) == 1:
         bench.progress.notice("With one seed, the interval covers the users but not the seeds.")
-    needed = sorted({place for place in vars(roles).values() if place is not None})
-    places, shortened = _affordable(bench, plan, entries, needed, choices.field, len(seeds))
+    places, shortened = _affordable(bench, plan, entries, roles.places, choices.field, len(seeds))
     setup, shown = study.verdict_setup(study.development), (roles.winner, roles.baseline)
     tested = finals.retrain(
         bench.fit(setup, final, len(places) * len(seeds)),
@@ -273,7 +143,7 @@ def _affordable(
 
     def share(places: list[int]) -> float:
         epochs = seeds * sum(entries[place].validated[0].epochs for place in places)
-        return left / (_LAST_MARGIN * epochs * plan.epoch_seconds)
+        return left / (LAST_MARGIN * epochs * plan.epoch_seconds)
 
     if share(needed) >= 1:
         return everyone if share(everyone) >= 1 else needed, lambda entry: entry
@@ -287,16 +157,3 @@ def _affordable(
         return dataclasses.replace(entry, validated=[cut], cut_short=shorter)
 
     return needed, shortened
-
-
-def _own_seeds(study: Study) -> range:
-    return range(study.training.seed, study.training.seed + (study.training.seeds or 1))
-
-
-def _fresh_seeds(study: Study, plan: Plan) -> list[int]:
-    return _seeds(study, _FRESH, study.training.seeds or plan.thrift.seeds)
-
-
-def _seeds(study: Study, purpose: int, count: int) -> list[int]:
-    """Seeds that nothing was chosen on."""
-    return np.random.SeedSequence([study.training.seed, purpose]).generate_state(count).tolist()

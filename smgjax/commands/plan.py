@@ -21,6 +21,9 @@ TESTED = 3
 MARGIN = 1.25
 """Estimates are multiplied by this before they are held against a budget."""
 
+LAST_MARGIN = MARGIN**2
+"""Nothing can cut the last trainings once they have begun."""
+
 _FEWEST_PAIRS, _FEWEST_MEMBERS, _MOST_GENERATIONS = 50_000, 8, 1000
 _ENDING_SHARE, _LARGE_ENDING_SHARE = 0.7, 0.85
 _USUAL_SECONDS, _USUAL_PAIRS = 900, 100_000

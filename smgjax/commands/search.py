@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from smgjax.commands import ending, exploring
+from smgjax.commands import choosing, ending, exploring
 from smgjax.commands.plan import Plan, Thrift, make_plan
 from smgjax.commands.progress import Progress, duration
 from smgjax.commands.report import leave_report
@@ -152,7 +152,7 @@ def _run(
     )
     if bench.folder is not None and found.findings and found.findings.arrays:
         files.write_arrays(bench.folder / folder.SURROGATE, found.findings.arrays)
-    choices = ending.choose(bench, study, plan, found.trials)
+    choices = choosing.choose(bench, study, plan, found.trials)
     final = dataset.final()
     end = ending.conclude(bench, study, plan, choices, final)
     if bench.folder is not None and end.model is not None:

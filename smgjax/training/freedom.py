@@ -60,3 +60,14 @@ def moved(candidate: Candidate, axis: Axis, steps: float) -> Candidate:
     if axis == "l2":
         return dataclasses.replace(candidate, l2=value)
     return dataclasses.replace(candidate, rate=value)
+
+
+def for_all_users(candidate: Candidate, setup: Setup, freedom: Freedom, share: float) -> Candidate:
+    """The settings to start from on all users, given those that suit a share of them.
+
+    With a graph, a sample wants a stronger L2. The factor is the geometric mean of the share of
+    neighbours that an item keeps and the whole that a user does. Plain tables show no such shift.
+    """
+    if "l2" not in freedom.axes or not setup.propagates:
+        return candidate
+    return dataclasses.replace(candidate, l2=two_digits(candidate.l2 * share**0.5))

@@ -101,6 +101,11 @@ class Roles:
     hand_made: int
     previous: int | None
 
+    @property
+    def places(self) -> list[int]:
+        """Of all that have a role, and so must be tested."""
+        return sorted({place for place in vars(self).values() if place is not None})
+
 
 def assign(field: Field, entries: Sequence[Entry], *, servable: bool = False) -> Roles:
     """With `servable`, only the baseline and what an index can serve may win."""

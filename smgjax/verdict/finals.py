@@ -37,6 +37,11 @@ class Entry:
     def fitness(self) -> float:
         return ndcg(_summary(self.validated, np.mean))
 
+    def after(self, earlier: "Entry") -> "Entry":
+        """This entry, as the end of a tuning that began with `earlier`."""
+        trainings, climbing = earlier.trainings + self.trainings, earlier.climbing or self.climbing
+        return dataclasses.replace(self, trainings=trainings, climbing=climbing)
+
     def per_user(self, users: int) -> NDArray[np.float64]:
         """Test NDCG as seeds × users. A training that diverged serves no one, and counts as 0."""
         rows: list[Any] = [ndcg(each.per_user) for each in self.tested]  # type: ignore[arg-type]

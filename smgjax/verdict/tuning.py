@@ -25,6 +25,7 @@ _LOSSES_IN_ROUND = (3, 2)
 _HINGE_SPREAD = 0.5
 
 Tried = Mapping[Candidate, Outcome]
+GoOn = Callable[[int, int], bool]
 
 
 def starting_points(
@@ -61,29 +62,37 @@ def tune(
     freedom: Freedom,
     starts: Sequence[Sequence[Candidate]],
     seed: int,
-    go_on: Callable[[int, int], bool] = lambda number, trainings: number <= ROUNDS,
+    go_on: GoOn = lambda number, trainings: number <= ROUNDS,
 ) -> list[Entry]:
-    """The best point on validation, for each list of starts.
+    """The best point on validation, for each list of starts."""
+    return climb(setup, fit, freedom, _trained(setup, fit, starts, seed), seed, go_on)
+
+
+def climb(
+    setup: Setup, fit: Fit, freedom: Freedom, tried: Sequence[Tried], seed: int, go_on: GoOn
+) -> list[Entry]:
+    """The best point on validation, from what each contender has tried.
 
     The contenders climb in step, so `go_on(round, trainings)` cuts them all short alike.
     """
-    tried: list[dict[Candidate, Outcome]] = [{} for _ in starts]
-    waiting = starts
     for number in itertools.count(1):
-        points = [
-            (mine, point) for mine, each in zip(tried, waiting, strict=True) for point in each
-        ]
-        outcomes = fit_all(fit, [setup.full_job(point, seed) for _, point in points])
-        for (mine, point), outcome in zip(points, outcomes, strict=True):
-            mine[point] = outcome
         waiting = [next_points(mine, freedom, number, setup.settled) for mine in tried]
         if not any(waiting) or not go_on(number, sum(map(len, waiting))):
             break
+        fresh = _trained(setup, fit, waiting, seed)
+        tried = [{**mine, **new} for mine, new in zip(tried, fresh, strict=True)]
     best = [_ranked(mine)[0] for mine in tried]
     return [
         Entry(point, [mine[point]], trainings=len(mine), climbing=bool(left))
         for point, mine, left in zip(best, tried, waiting, strict=True)
     ]
+
+
+def _trained(
+    setup: Setup, fit: Fit, points: Sequence[Sequence[Candidate]], seed: int
+) -> list[Tried]:
+    outcomes = iter(fit_all(fit, [setup.full_job(p, seed) for each in points for p in each]))
+    return [{point: next(outcomes) for point in each} for each in points]
 
 
 def next_points(

@@ -1,3 +1,5 @@
+import dataclasses
+import math
 import re
 
 import pytest
@@ -76,14 +78,69 @@ def test_a_search_cut_short_by_the_clock_stays_so_on_resuming(log, tmp_path, mon
     assert small.findings(smgjax.search(log, out=tmp_path, **settings)) == small.findings(cut)
 
 
-def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(log, tmp_path, monkeypatch):
+@pytest.fixture
+def large(monkeypatch):
+    """The small log counts as large, and is tuned on a quarter of its users."""
     from smgjax.commands import plan
-    from smgjax.commands.workbench import Workbench
 
     monkeypatch.setattr("smgjax.commands.search.LARGE_PAIRS", 300)
     monkeypatch.setattr(plan, "SEARCH_PAIRS", 300)
     monkeypatch.setattr(plan, "_FEWEST_PAIRS", 1)
-    monkeypatch.setattr(plan, "_LARGE_LADDER", [plan.Thrift(share=0.5, finalists=1, rounds=1)])
+    monkeypatch.setattr(plan, "_LARGE_LADDER", [plan.Thrift(share=0.25, finalists=1, rounds=1)])
+
+
+@pytest.fixture
+def best_l2(monkeypatch):
+    """Makes validation peak at an L2 strength of 0.003 on a sample, and of 0.0001 on all users."""
+    from smgjax.commands.workbench import Workbench
+
+    real = Workbench.fit
+
+    def peaked(bench, setup, holdout, usual_jobs):
+        fit = real(bench, setup, holdout, usual_jobs)
+        top = 1e-4 if holdout.train.shape[0] == small.USERS else 3e-3
+
+        def scored(jobs):
+            for index, outcome in fit(jobs):
+                if jobs[index].stopping:
+                    ndcg = 1 / (2 + abs(math.log(jobs[index].candidate.l2 / top)))
+                    outcome = dataclasses.replace(outcome, measures={"ndcg@5": ndcg})
+                yield index, outcome
+
+        return scored
+
+    monkeypatch.setattr(Workbench, "fit", peaked)
+
+
+def test_those_to_be_tested_find_their_l2_on_all_users(log, tmp_path, large, best_l2):
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE)
+    dot, *others = [each.settings["l2"] for each in result.contenders]
+    assert dot == pytest.approx(1e-4, rel=0.35)
+    assert sorted(others) == [dot, 0.01, 0.01]
+
+
+@pytest.mark.parametrize("encoder, l2", [("mf", 0.01), ("lightgcn", 0.003 * 0.25**0.5)])
+def test_with_no_time_to_climb_only_a_graphs_l2_is_weakened_and_for_all_alike(
+    log, tmp_path, monkeypatch, large, best_l2, encoder, l2
+):
+    monkeypatch.setattr(
+        "smgjax.commands.choosing._has_time", lambda _, plan, name, seconds: "whole" not in name
+    )
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, encoder=encoder, **small.RACE)
+    assert {each.settings["l2"] for each in result.contenders} == {l2}
+
+
+def test_the_users_own_l2_holds_on_all_users_too(log, tmp_path, large):
+    settings = small.RACE | {"encoder": "lightgcn", "l2": 0.02}
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **settings)
+    assert {each.settings["l2"] for each in result.contenders} == {0.02}
+
+
+def test_on_large_data_the_clock_also_bounds_the_trainings_on_all_users(
+    log, tmp_path, monkeypatch, large
+):
+    from smgjax.commands.workbench import Workbench
+
     monkeypatch.setattr(Workbench, "elapsed", lambda _: 1e4 * (tmp_path / "progress.json").exists())
     result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE)
     assert "The time budget ended trainings on all users at epoch 1." in result.notices
@@ -108,9 +165,9 @@ def test_a_thrifty_plan_says_so_if_it_takes_seeds_and_leaves_the_users_own(
 
 @pytest.mark.parametrize("hurried", [True, False])
 def test_a_lead_over_a_half_tuned_baseline_comes_with_a_caution(tmp_path, monkeypatch, hurried):
-    from smgjax.commands import ending
+    from smgjax.commands import choosing
 
-    monkeypatch.setattr(ending, "_allows", lambda _, plan, name, seconds: not hurried)
+    monkeypatch.setattr(choosing, "_allows", lambda _, plan, name, seconds: not hurried)
     settings = small.RACE | {"time_budget": 1e4, "against": "cos(add(u, ones), hadamard(v, v))"}
     result = smgjax.search(small.write_log(tmp_path / "log.csv"), out=tmp_path / "run", **settings)
     assert result.verdict.outcome == "better"
