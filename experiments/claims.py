@@ -13,14 +13,15 @@ from experiments.core.tables import markdown
 from smgjax.verdict.records import Evaluation, ndcg
 
 _STANDARD_ERRORS = 2
+_OUTCOMES = {True: "**held**", False: "**did not hold**", None: "not tested: one trial"}
 
 
 class Line(NamedTuple):
-    """A claim's test on one data set and encoder."""
+    """A claim's test on one data set and encoder. `held` is None where no error is known."""
 
     place: str
     measured: str
-    held: bool
+    held: bool | None
     rests_on: str
 
 
@@ -29,9 +30,17 @@ class Figure(NamedTuple):
     mean: Mean
     trials: int
 
-    def clearly_above(self, other: "Figure") -> bool:
-        error = math.hypot(*((f.mean.spread or 0) / math.sqrt(f.trials) for f in (self, other)))
-        return self.mean.value - other.mean.value > _STANDARD_ERRORS * error
+    def clearly_above(self, *others: "Figure") -> bool | None:
+        if any(each.trials < 2 for each in (self, *others)):
+            return None
+        return all(
+            self.mean.value - each.mean.value
+            > _STANDARD_ERRORS * math.hypot(self._error(), each._error())
+            for each in others
+        )
+
+    def _error(self) -> float:
+        return (self.mean.spread or 0) / math.sqrt(self.trials)
 
 
 Test = Callable[[Path], Iterator[Line]]
@@ -57,7 +66,7 @@ def peaks(experiment: Experiment, top: str, ends: Sequence[str]) -> Test:
     def test(results: Path) -> Iterator[Line]:
         for place, titles, found in _measured(experiment, results, [top, *ends]):
             first, *others = figures = [_figure(titles[row], each) for row, each in found.items()]
-            held = all(map(first.clearly_above, others))
+            held = first.clearly_above(*others)
             yield Line(place, _listed(figures), held, _rests_on(list(found.values())))
 
     return test
@@ -70,7 +79,7 @@ def faster(quick: str, slow: str) -> Test:
         for place, _, found in _measured(table5.EXPERIMENT, results, [quick, slow]):
             if factors := table5.factors(found[quick], found[slow].results):
                 factor = Figure("", mean(factors), len(factors))
-                held = factor.clearly_above(Figure("", Mean(1, None), 1))
+                held = factor.clearly_above(Figure("", Mean(1, None), factor.trials))
                 measured = f"{factor.mean.text('.2f')} times as fast"
                 yield Line(place, measured, held, _rests_on([found[quick]]))
 
@@ -183,12 +192,7 @@ def table(results: Path) -> str:
     rows = []
     for claim, test in CLAIMS.items():
         lines = [
-            (
-                "**held**" if line.held else "**did not hold**",
-                line.place,
-                line.measured,
-                line.rests_on,
-            )
+            (_OUTCOMES[line.held], line.place, line.measured, line.rests_on)
             for line in test(results)
         ]
         for number, line in enumerate(lines or [("not tested", NOTHING, NOTHING, NOTHING)]):

@@ -30,6 +30,17 @@ def test_a_lead_holds_past_two_standard_errors(tmp_path, ours, outcome):
     assert rests_on == "1 search × 3 seeds (paper: 50 × 100)"
 
 
+def test_a_single_trial_has_no_error_and_so_decides_nothing(tmp_path):
+    once = dataclasses.replace(budgets.PAPER, seeds=1)
+    rows(tmp_path, budget=once, dot=0.3, mlp=0.1, transcf=0.1)
+    rows(tmp_path, figure3.EXPERIMENT, once, **{"ratio-0.1": 0.1, "ratio-0.7": 0.2, "ratio-1": 0.1})
+    write(tmp_path, table5.EXPERIMENT, "full", 0.2, seconds=10)
+    write(tmp_path, table5.EXPERIMENT, "es", 0.2, seconds=1)
+    for claim in ("beats the MLP", "near 0.7", "early stopping speeds"):
+        assert line(tmp_path, claim)[0] == "not tested: one trial"
+    assert "0.3000" in line(tmp_path, "beats the MLP")[2]
+
+
 def test_sides_are_compared_at_a_budget_that_both_have(tmp_path):
     rows(tmp_path, es=0.3, surrogate=0.3)
     assert line(tmp_path, "beats random search")[0] == "not tested"
