@@ -66,7 +66,8 @@ def for_all_users(candidate: Candidate, setup: Setup, freedom: Freedom, share: f
     """The settings to start from on all users, given those that suit a share of them.
 
     With a graph, a sample wants a stronger L2. The factor is the geometric mean of the share of
-    neighbours that an item keeps and the whole that a user does. Plain tables show no such shift.
+    neighbours that an item keeps and the whole that a user does. It is a rule of thumb from
+    validation on ML-1M and Gowalla. Plain tables, tried on ML-1M, showed no such shift.
     """
     if "l2" not in freedom.axes or not setup.propagates:
         return candidate

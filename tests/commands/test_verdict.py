@@ -115,7 +115,7 @@ def best_l2(monkeypatch):
 def test_those_to_be_tested_find_their_l2_on_all_users(log, tmp_path, large, best_l2):
     result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE)
     dot, *others = [each.settings["l2"] for each in result.contenders]
-    assert dot == pytest.approx(1e-4, rel=0.35)
+    assert dot == 0.00012  # Four steps of a third from 0.01, and the nearest to the peak.
     assert sorted(others) == [dot, 0.01, 0.01]
 
 
