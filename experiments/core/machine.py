@@ -8,7 +8,8 @@ from pathlib import Path
 
 import jax
 
-from smgjax.training.resources import Route, cores
+from smgjax.training.limits import cores
+from smgjax.training.resources import Route
 
 
 @dataclasses.dataclass(frozen=True)

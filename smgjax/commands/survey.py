@@ -11,9 +11,10 @@ from smgjax.commands.study import Study
 from smgjax.datasets.holdout import Holdout
 from smgjax.ranking.measures import judged_users
 from smgjax.training import recipes
+from smgjax.training.limits import cores
 from smgjax.training.pace import Pace, Size, measure_pace, size_of
 from smgjax.training.population import make_fit, workload
-from smgjax.training.resources import Workload, cores
+from smgjax.training.resources import Workload
 from smgjax.training.subsets import limit_judged, sample_users
 
 _USUAL_EPOCHS = {"paper": 0.7, "fast": 0.3}

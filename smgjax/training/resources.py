@@ -1,12 +1,8 @@
 """What this machine has, and how many candidates fit in it."""
 
-import contextlib
 import dataclasses
-import os
-from pathlib import Path
 
 import jax
-import psutil
 
 from smgjax.errors import SmgjaxError
 from smgjax.kernels import build
@@ -17,9 +13,9 @@ from smgjax.metrics.tree import Kind, Operator
 from smgjax.models.interactions import Products
 from smgjax.ranking.full import Blocks
 from smgjax.training.config import ComputeConfig
+from smgjax.training.limits import USABLE_SHARE, cores, usable_host_bytes
 from smgjax.training.schedules import RANKINGS_ON_A_DEVICE, Cores, Devices, Schedule
 
-_USABLE = 0.8
 _LARGEST_DENSE_GRAPH = 2**25
 _GIGABYTE = 2**30
 
@@ -160,26 +156,12 @@ def choose_schedule(config: ComputeConfig, route: Route, work: Workload, wanted:
     return Devices(tuple(jax.local_devices()), -(-per_device // groups))
 
 
-def cores() -> int:
-    """The cores that this process may run on."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
 def usable_bytes(route: Route) -> int:
     """The memory that training may take on each device."""
     stats = jax.local_devices()[0].memory_stats() if route.backend != "cpu" else None
     if not stats:  # Some allocators keep no count.
         return usable_host_bytes() // route.devices
-    return int(_USABLE * (stats["bytes_limit"] - stats["bytes_in_use"]))
-
-
-def usable_host_bytes() -> int:
-    free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # A container's limit, which psutil cannot see.
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        free = min(free, limit - psutil.Process().memory_info().rss)
-    return int(_USABLE * free)
+    return int(USABLE_SHARE * (stats["bytes_limit"] - stats["bytes_in_use"]))
 
 
 def shortfall(needed: float, usable: float) -> str:
