@@ -41,7 +41,7 @@ def _without_repeats(log: Log, repeats: bool) -> Log:
     first[1:] = pairs[1:] != pairs[:-1]
     if repeats:
         for column in ties:
-            first[1:] |= column[1:] != column[:-1]
+            first[1:] |= np.diff(column[order]) != 0
     return log.keep(first, "repeated pair")
 
 

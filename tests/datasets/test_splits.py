@@ -41,6 +41,15 @@ def test_with_repeats_a_seen_item_can_be_held_out(read):
     assert parts(read(content, split="last")) == [{("a", "x")}, set(), {("a", "y")}]
 
 
+def test_with_repeats_every_purchase_counts_in_any_order_of_rows(read):
+    by_day = [(user, item, day) for day in range(1, 11) for user in "abc" for item in "xyz"]
+    shuffled = [by_day[row] for row in np.random.default_rng(0).permutation(90)]
+    orders = by_day, sorted(by_day), shuffled
+    datasets = [read(text(rows, TIMED), split="time", repeats=True) for rows in orders]
+    assert [list(map(len, parts(each))) for each in datasets] == [[9, 9, 9]] * 3
+    assert len({each.fingerprint() for each in datasets}) == 1
+
+
 def test_ratings_without_a_threshold_all_count_with_a_notice(read):
     dataset = read("user,item,label\na,x,0\na,y,1\n")
     assert pairs(dataset) == {("a", "x"), ("a", "y")}
