@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from smgjax.commands.workbench import Workbench
 from smgjax.datasets.holdout import Holdout
+from smgjax.runs.identity import cold_rule
 from smgjax.training import references
 from smgjax.verdict.records import Evaluation
 
@@ -19,9 +20,13 @@ def tuned_reference(
     ):
         return skipped(bench, name, reason)
     settings, measures = bench.checkpoint.once(
-        f"{name}/{fold}/tuned", lambda: references.tune(name, development, k)
+        _key(name, fold, "tuned", development), lambda: references.tune(name, development, k)
     )
     return Evaluation(name, "ok", {**settings}, measures)
+
+
+def _key(name: str, fold: int, stage: str, holdout: Holdout) -> str:
+    return "/".join([name, str(fold), stage, *cold_rule(holdout)])
 
 
 def skipped(bench: Workbench, name: str, reason: str) -> Evaluation:
@@ -41,6 +46,6 @@ def tested_reference(
         per_user = references.judge(tuned.metric, settings, final, k)
         return {name: values.tolist() for name, values in per_user.items()}
 
-    per_user = bench.checkpoint.once(f"{tuned.metric}/{fold}/tested", score)
+    per_user = bench.checkpoint.once(_key(tuned.metric, fold, "tested", final), score)
     means = {name: float(np.mean(values)) for name, values in per_user.items()}
     return dataclasses.replace(tuned, test=means, seeds=1), np.array(per_user[f"ndcg@{k}"])

@@ -12,7 +12,9 @@ from typing import Any
 from smgjax.datasets.digests import digest_of
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
+from smgjax.models.encoder import Encoder
 from smgjax.models.losses import LOSSES
+from smgjax.ranking.cold import warm_among_judged
 from smgjax.training.setup import Setup
 
 _REVISION = 1
@@ -33,7 +35,16 @@ def training_context(setup: Setup, holdout: Holdout) -> str:
     shape = setup.dimensions, setup.k, setup.recipe.batch_size, setup.recipe.sample_by
     content = [each and each.fingerprint for each in (holdout.collection, holdout.features)]
     drawing = setup.sampler.hard, setup.recipe.fixed_steps
-    return digest([_REVISION, pairs, components, shape, content, drawing])
+    revision = [_REVISION, *cold_rule(holdout, setup.encoder)]
+    return digest([*revision, pairs, components, shape, content, drawing])
+
+
+def cold_rule(holdout: Holdout, encoder: Encoder | None = None) -> list[str]:
+    """A further part of a saved score's key, if that score depends on what cold users get.
+
+    A checkpoint may hold scores for which the model ranked those users too. They lack this part.
+    """
+    return [] if warm_among_judged(holdout, encoder).all() else ["cold users get popular items"]
 
 
 def describe(value: Any) -> Any:

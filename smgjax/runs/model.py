@@ -18,6 +18,7 @@ from smgjax.models.encoder import Encoder
 from smgjax.models.frozen import Frozen
 from smgjax.models.interactions import item_features
 from smgjax.models.towers import TowerEncoder
+from smgjax.ranking import cold
 from smgjax.ranking.full import Model
 from smgjax.runs import files
 from smgjax.runs.folder import MODEL, read_config
@@ -31,9 +32,9 @@ class SavedModel:
         metric: The formula's text. `model.scorer_params` is what it learned.
         features: Items × scalar leaves, as the formula was trained with.
         user_ids: The users of the model's rows, and then those whom a filter left out.
-        trained: For each of `user_ids`, whether training had a pair of theirs.
+        trained: For each of `user_ids`, whether the model ranks for them. The others are cold.
         seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
-        popular: The items, from the most users to the fewest.
+        popular: What cold users get: the items, from the most users in training to the fewest.
         repeats: Whether a seen item may be recommended.
         retrieval: Whether the users are queries, and the items documents.
     """
@@ -59,18 +60,16 @@ def to_saved(
     encoder: Encoder | None = None,
 ) -> SavedModel:
     pairs, retrieval = dataset.all_pairs(), dataset.collection is not None
-    counts = np.bincount(pairs.indices, minlength=pairs.shape[1])
+    warm = cold.is_warm(dataset.holdout(trained_on, trained_on), encoder)
     return SavedModel(
         metric,
         model,
         item_features(trained_on),
         user_ids=_texts([*dataset.user_ids.tolist(), *dataset.filtered_ids]),
         item_ids=dataset.item_ids,
-        trained=np.pad(
-            (np.diff(trained_on.indptr) > 0) | retrieval, (0, len(dataset.filtered_ids))
-        ),
+        trained=np.pad(warm, (0, len(dataset.filtered_ids))),
         seen=pairs if dataset.unfiltered is None else dataset.unfiltered,
-        popular=np.argsort(-counts, kind="stable").astype(np.int32),
+        popular=cold.by_popularity(trained_on),
         repeats=dataset.repeats,
         retrieval=retrieval,
         inputs=_inputs(model, dataset, encoder),

@@ -44,6 +44,7 @@ class Outcome:
         learned: The formula with its learned constants at their trained values.
         curve: The epoch and the NDCG of each validation.
         seconds: Wall time, divided among the candidates that were trained in step.
+        collapsed: Whether a last training has not learned its own pairs. See `verdict.collapse`.
         state: Where training ended, if that was kept and this process trained it.
     """
 
@@ -56,6 +57,7 @@ class Outcome:
     per_user: PerUser | None = None
     model: Model | None = None
     state: Any = None
+    collapsed: bool = False
 
     @property
     def fitness(self) -> float | None:

@@ -12,7 +12,7 @@ from smgjax.metrics.tracing import FormulaParams
 from smgjax.ranking.full import Model
 from smgjax.training.jobs import Outcome
 
-_FIELDS = ("status", "epochs", "measures", "learned", "curve", "seconds")
+_FIELDS = ("status", "epochs", "measures", "learned", "curve", "seconds", "collapsed")
 
 
 def to_bytes(outcome: Outcome) -> bytes:

@@ -13,6 +13,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import item_features, to_interactions
 from smgjax.models.towers import TowerEncoder
+from smgjax.ranking import cold
 from smgjax.ranking.full import Model, Ranking, rank, to_catalogue
 from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
 from smgjax.training.content import to_content
@@ -88,8 +89,9 @@ def _entries(setup: Setup, holdout: Holdout) -> int:
 def make_ranker(
     setup: Setup, holdout: Holdout, k: int | None = None
 ) -> Callable[[Tree | str, Model], Ranking]:
-    """The top K of each user who has a held-out item."""
-    users = judged_users(holdout.held_out)
+    """The top K of each user who has a held-out item, as they would be served."""
+    k = k or setup.k
+    as_served = cold.as_served(holdout, setup.encoder, k)
     seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
     collection = holdout.collection
     listed, copies = (None, ()) if collection is None else (collection.ranked, collection.copies)
@@ -98,7 +100,8 @@ def make_ranker(
 
     def ranker(metric: Tree | str, model: Model) -> Ranking:
         _, scorer = setup.model(metric)
-        return rank(scorer, metric, model, catalogue, users, k or setup.k, setup.route.blocks())
+        blocks = setup.route.blocks()
+        return as_served(lambda users: rank(scorer, metric, model, catalogue, users, k, blocks))
 
     return ranker
 

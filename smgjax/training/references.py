@@ -12,6 +12,7 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.models import closed_form
 from smgjax.models.closed_form import FACTORS, SWEEPS, Scores
+from smgjax.ranking import cold
 from smgjax.ranking.full import Ranking, tie_order
 from smgjax.ranking.measures import PerUser, judged_users, measure
 from smgjax.settings import lookup
@@ -118,14 +119,20 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
     if holdout.collection is not None:
         return measure(retrieve(name, holdout, k).items, holdout.held_out[users], k, mrr=True)
     scores, items = reference.fit(holdout.train, **settings), holdout.train.shape[1]
-    order, tops = tie_order(items), []
-    for rows in closed_form.blocks(len(users), items):
-        block = scores(users[rows])
-        if not holdout.repeats:
-            block[holdout.train[users[rows]].nonzero()] = -np.inf
-        places = _top(block.take(order, axis=1), min(k, items))
-        tops.append(np.where(places < 0, -1, order[places]))
-    return measure(np.concatenate(tops), holdout.held_out[users], k)
+    order = tie_order(items)
+
+    def rank(warm: NDArray[np.int32]) -> Ranking:
+        tops = []
+        for rows in closed_form.blocks(len(warm), items):
+            block = scores(warm[rows])
+            if not holdout.repeats:
+                block[holdout.train[warm[rows]].nonzero()] = -np.inf
+            places = _top(block.take(order, axis=1), min(k, items))
+            tops.append(np.where(places < 0, -1, order[places]))
+        top = np.concatenate(tops)
+        return Ranking(top, np.zeros(top.shape, np.float32), True)
+
+    return measure(cold.as_served(holdout, None, k)(rank).items, holdout.held_out[users], k)
 
 
 def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
