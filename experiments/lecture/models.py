@@ -11,6 +11,7 @@ import smgjax
 from experiments.core.tables import markdown
 from experiments.lecture.site import Site, read_cell
 from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.parts import Vectors
 from smgjax.models.autoencoders import Hashing
 from smgjax.runs.results import EvaluateResult
 from smgjax.runs.tables import to_rows
@@ -41,13 +42,12 @@ ROWS: dict[str, tuple[str, dict[str, Any]]] = {
 
 def projected(dataset: Dataset, bits: int) -> Dataset:
     """The signs of random projections of the rows that hashing reads, in the vectors' place."""
-    collection, usual = dataset.collection, Hashing()
-    assert collection is not None and collection.texts is not None
-    known, *rows = collection.texts.bags(usual.terms, usual.vocabulary)
+    usual = Hashing()
+    assert dataset.texts is not None
+    known, *rows = dataset.texts.bags(usual.terms, usual.vocabulary)
     planes = np.random.default_rng(0).normal(size=(len(known.terms), bits))
     queries, documents = (np.where(each @ planes > 0, 1, -1).astype(np.float32) for each in rows)
-    codes = dataclasses.replace(collection, vectors=(queries, documents))
-    return dataclasses.replace(dataset, collection=codes)
+    return dataclasses.replace(dataset, vectors=Vectors(queries, documents))
 
 
 def run(site: Site) -> None:

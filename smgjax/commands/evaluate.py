@@ -75,9 +75,9 @@ def evaluate(
     if served and reading.query_vectors is None and reading.text_model is None:
         reading = dataclasses.replace(reading, text_model=served.saved.inputs.text_model)
     dataset = open_data(data, reading, progress)
-    if "transcf" in names and dataset.collection is not None:
+    if "transcf" in names and dataset.by_query:
         raise SmgjaxError("transcf reads each user's own pairs, and a held-out query has none.")
-    usual = DOT if dataset.collection is None else COSINE
+    usual = COSINE if dataset.by_query else DOT
     trees = trees or [usual] * (not names or served is not None)
     if served:
         dataset, trees = transfer.encoded_by(served, dataset), [served.tree, *trees]
@@ -177,9 +177,7 @@ class _Task:
         if self.config.test:
             with bench.progress.stage("Retraining for the test"):
                 fit = bench.fit(setup, final, at_once) if trained else _nothing
-                entries = finals.retrain(
-                    fit, entries, seeds, candidates if final.collection else ()
-                )
+                entries = finals.retrain(fit, entries, seeds, candidates if final.by_query else ())
                 others = [tested_reference(bench, each, final, setup.k, fold)[0] for each in others]
                 ranked = rankings(setup, final, entries, others) if bench.folder else {}
         results: dict[Tree | str, Evaluation] = dict(zip(closed, others, strict=True))

@@ -19,7 +19,7 @@ def rankings(
     setup: Setup, final: Holdout, entries: Sequence[Entry], others: Sequence[Evaluation]
 ) -> dict[str, Ranked]:
     """By name, those of the entries that kept a model, and of the reference models."""
-    if final.collection is None:
+    if not final.by_query:
         return {}
     depth, queries = max(setup.k, trec.DEPTH), judged_users(final.held_out)
     found = {

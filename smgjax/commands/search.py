@@ -160,7 +160,7 @@ def _run(
         write_model(bench.folder, to_saved(*saving))
     write_run_files(bench, dataset, {name: [each] for name, each in end.ranked.items()})
     verdict = end.verdict
-    if verdict is not None and end.differences is not None and dataset.collection is not None:
+    if verdict is not None and end.differences is not None and dataset.by_query:
         bench.checkpoint.write("differences", {k: v.tolist() for k, v in end.differences.items()})
         if dataset.other_folds:
             baseline = next(each for each in end.contenders if each.metric == verdict.baseline)

@@ -52,13 +52,11 @@ class Study:
 
     @property
     def lexical(self) -> bool:
-        collection = self.development.collection
-        return self.config.lexical and collection is not None and collection.texts is not None
+        return self.config.lexical and self.development.texts is not None
 
     @property
     def usual(self) -> Usual:
-        is_log = self.development.collection is None
-        return FOR_LOGS if is_log else for_retrieval(lexical=self.lexical)
+        return for_retrieval(lexical=self.lexical) if self.development.by_query else FOR_LOGS
 
     @property
     def _wide(self) -> Language:

@@ -35,7 +35,7 @@ def survey(study: Study, at_once: int, *, on_all: bool = False) -> Market:
     whole, pairs = study.development, study.development.train.nnz
     share = min(search_share(study.config, pairs), _TRIAL_PAIRS / pairs)
     small = large = _trial(study, sample_users(whole, share), at_once, epochs=4)
-    divisible = whole.collection is None
+    divisible = not whole.has_content
     if on_all and divisible:
         large = _trial(study, limit_judged(whole, _TRIAL_JUDGED), at_once, epochs=1)
     setup = study.search_setup(whole)

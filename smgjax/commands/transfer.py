@@ -10,6 +10,7 @@ from smgjax.commands.references import tested_reference
 from smgjax.commands.workbench import Workbench
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.parts import Vectors
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.printing import to_text
@@ -27,22 +28,23 @@ from smgjax.verdict.records import Evaluation
 
 def encoded_by(served: Served, dataset: Dataset) -> Dataset:
     """The data with the vectors that the model would see."""
-    collection, inputs = dataset.collection, served.saved.inputs
-    if collection is None or not served.saved.retrieval:
+    inputs = served.saved.inputs
+    if not dataset.by_query or not served.saved.retrieval:
         raise SmgjaxError("--from_run takes a run on queries to other queries, and not a log.")
-    vectors, texts = collection.vectors, collection.texts
+    vectors, texts = dataset.vectors, dataset.texts
     if inputs.towers:
         if texts is None:
             raise SmgjaxError("The run's encoder reads text, and this data has none.")
-        vectors = inputs.of_texts(texts.queries), inputs.of_texts(texts.documents, queries=False)
+        documents = inputs.of_texts(texts.documents, queries=False)
+        vectors = Vectors(inputs.of_texts(texts.queries), documents)
     width = served.saved.model.items.shape[1]
-    if vectors is None or vectors[0].shape[1] != width:
-        found = "none" if vectors is None else f"vectors of {vectors[0].shape[1]}"
+    if vectors is None or vectors.width != width:
+        found = "none" if vectors is None else f"vectors of {vectors.width}"
         raise SmgjaxError(
             f"The run's formula takes vectors of {width} dimensions, and this data has {found}. "
             "Give --query_vectors and --document_vectors from the same model."
         )
-    return dataclasses.replace(dataset, collection=dataclasses.replace(collection, vectors=vectors))
+    return dataclasses.replace(dataset, vectors=vectors)
 
 
 def tested_queries(dataset: Dataset) -> Holdout:
@@ -56,8 +58,8 @@ def transferred(
     bench: Workbench, served: Served, setup: Setup, final: Holdout, metrics: Sequence[Tree | str]
 ) -> tuple[list[Entry], list[Evaluation]]:
     """The first metric is the run's, as it was trained. Other formulas are as they are written."""
-    assert final.collection is not None and final.collection.vectors is not None
-    vectors: tuple = final.collection.vectors
+    assert final.vectors is not None
+    vectors: tuple = final.vectors.arrays
     if served.tree.reads(op.POPULARITY) and not final.train.nnz:
         bench.progress.notice("Every query is tested here, so each document's popularity is 0.")
     judge, entries = make_judge(setup, final), []

@@ -67,11 +67,10 @@ def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset)
     usual: dict[str, Any] = {}
     if dataset.synthetic and dataset.name == "demo":
         usual = {"dimensions": _DEMO_DIMENSIONS}
-    elif dataset.collection is not None:
-        vectors = dataset.collection.vectors
-        usual = {"k": _RETRIEVAL_K, "encoder": "dssm" if vectors is None else "frozen"}
-        if vectors is not None and (not given.get("encoder") or training.encoder == "frozen"):
-            usual["dimensions"] = vectors[0].shape[1]
+    elif dataset.by_query:
+        usual = {"k": _RETRIEVAL_K, "encoder": "dssm"}
+    if dataset.vectors is not None and (not given.get("encoder") or training.encoder == "frozen"):
+        usual |= {"encoder": "frozen", "dimensions": dataset.vectors.width}
     unset = {name: value for name, value in usual.items() if given.get(name) is None}
     return dataclasses.replace(training, **unset)
 

@@ -18,6 +18,7 @@ LANGUAGES = (
 _RETRIEVAL_FLAGS = (
     *("queries", "documents", "query_vectors", "document_vectors", "query_ids", "document_ids"),
     *("text_model", "pool", "pool_run", "folds"),
+    *("query_fields", "document_fields", "query_prompt", "document_prompt"),
 )
 
 
@@ -80,6 +81,10 @@ class DataConfig(Config):
     )
     queries: str | Any | None = setting(None, "The queries' texts: JSON lines, TSV or CSV.")
     documents: str | Any | None = setting(None, "The documents' texts: JSON lines, TSV or CSV.")
+    query_fields: str | None = setting(
+        None, "The fields or columns that make up a query's text, as in title,description."
+    )
+    document_fields: str | None = setting(None, "The same for a document's text.")
     text_language: str = setting("english", "For stemming and stop words.", choices=LANGUAGES)
     query_vectors: str | Any | None = setting(
         None, "The queries' embeddings: .npz with ids and vectors, or .npy with --query_ids."
@@ -92,6 +97,10 @@ class DataConfig(Config):
     text_model: str | None = setting(
         None, "A sentence-transformers model that gives the embeddings: its name, or a folder."
     )
+    query_prompt: str | None = setting(
+        None, "What --text_model reads before each query, as in 'query: '. Default: its own."
+    )
+    document_prompt: str | None = setting(None, "The same for each document, as in 'passage: '.")
     pool: int | None = setting(
         None,
         "Rerank this many top documents by cosine, and as many by BM25. 0 ranks them all. "

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.datasets.digests import digest_of
-from smgjax.datasets.features import Features
 from smgjax.datasets.holdout import Holdout
-from smgjax.datasets.retrieval.collection import Collection
+from smgjax.datasets.parts import Parts
 from smgjax.datasets.summary import DataSummary
 
 
@@ -23,12 +22,11 @@ class Split(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(Parts):
     """Users × items matrices of the form `Holdout` describes, with the ids of their axes.
 
     Attributes:
         user_ids: The text of each row's id, exactly as it was written.
-        repeats: Whether a pair may be in several parts, and a seen item ranked again.
         read_as: Sentences that say how the source was read.
         rows: Rows in the source, dropped ones included.
         dropped: Rows left out, by reason.
@@ -46,7 +44,6 @@ class Dataset:
     train: csr_array
     validation: csr_array
     test: csr_array
-    repeats: bool = False
     synthetic: bool = False
     notices: tuple[str, ...] = ()
     read_as: tuple[str, ...] = ()
@@ -55,13 +52,11 @@ class Dataset:
     split: str = "as given"
     filtered_ids: tuple[str, ...] = ()
     unfiltered: csr_array | None = None
-    collection: Collection | None = None
-    features: Features | None = None
     grades: csr_array | None = None
     other_folds: tuple[Split, ...] = ()
 
     def holdout(self, train: csr_array, held_out: csr_array) -> Holdout:
-        return Holdout(train, held_out, self.repeats, self.collection, self.features)
+        return Holdout(train, held_out, **self.parts())
 
     def folds(self) -> list["Dataset"]:
         """This split and the others, each as a data set of its own."""
@@ -86,7 +81,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """SHA-256 of the ids, the content and each part's pairs, whatever their files' formats."""
         header = [self.user_ids.tolist(), self.item_ids.tolist(), self.repeats]
-        header += [each.fingerprint for each in (self.collection, self.features) if each]
+        header += filter(None, self.fingerprints())
         header += [len(self.other_folds)] * bool(self.other_folds)
         return digest_of(json.dumps(header), (self.train, self.validation, self.test))
 
@@ -112,7 +107,7 @@ class Dataset:
             cold_items={part: _cold(stage, axis=0) for part, stage in stages.items()},
             fingerprint=self.fingerprint(),
             notices=self.notices,
-            retrieval=self.collection is not None,
+            retrieval=self.by_query,
         )
 
 

@@ -23,7 +23,7 @@ def is_warm(holdout: Holdout, encoder: Encoder | None = None) -> NDArray[np.bool
     That is a training pair, a query's text, a given vector or a feature. With no encoder, the model
     is a reference model.
     """
-    if holdout.collection is not None or isinstance(encoder, Frozen):
+    if holdout.by_query or isinstance(encoder, Frozen):
         return np.ones(holdout.train.shape[0], bool)
     warm = np.diff(holdout.train.indptr) > 0
     if isinstance(encoder, Dnn) and holdout.features is not None:

@@ -95,10 +95,13 @@ def to_catalogue(
     lexical: NDArray[np.float32] | None = None,
     copies: Sequence[Sequence[int]] = (),
 ) -> Catalogue:
-    """A shortlist is ranked whole, whatever has been seen."""
+    """What is `seen` is never ranked, even if it is on a shortlist."""
     order = tie_order(seen.shape[1], copies)
     if shortlist is not None:
-        shortlist = np.where(shortlist < 0, -1, np.argsort(order)[shortlist]).astype(np.int32)
+        owners = np.repeat(np.arange(len(shortlist)), shortlist.shape[1])
+        hidden = seen[owners, shortlist.clip(0).ravel()].reshape(shortlist.shape) != 0
+        positions = np.argsort(order)[shortlist]
+        shortlist = np.where(hidden | (shortlist < 0), -1, positions).astype(np.int32)
     elif lexical is not None:
         lexical = lexical.take(order, axis=1)
     shuffled = seen[:, order]

@@ -33,7 +33,7 @@ def training_context(setup: Setup, holdout: Holdout) -> str:
     own_loss = None if setup.loss in LOSSES.values() else setup.loss
     components = describe([setup.encoder, own_loss, own])
     shape = setup.dimensions, setup.k, setup.recipe.batch_size, setup.recipe.sample_by
-    content = [each and each.fingerprint for each in (holdout.collection, holdout.features)]
+    content = holdout.fingerprints()
     drawing = setup.sampler.hard, setup.recipe.fixed_steps
     revision = [_REVISION, *cold_rule(holdout, setup.encoder)]
     return digest([*revision, pairs, components, shape, content, drawing])

@@ -22,6 +22,7 @@ from smgjax.ranking import cold
 from smgjax.ranking.full import Model
 from smgjax.runs import files
 from smgjax.runs.folder import MODEL, read_config
+from smgjax.training.mismatches import reads_text
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ def to_saved(
     trained_on: csr_array,
     encoder: Encoder | None = None,
 ) -> SavedModel:
-    pairs, retrieval = dataset.all_pairs(), dataset.collection is not None
+    pairs, retrieval = dataset.all_pairs(), dataset.by_query
     warm = cold.is_warm(dataset.holdout(trained_on, trained_on), encoder)
     return SavedModel(
         metric,
@@ -79,15 +80,13 @@ def to_saved(
 def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:
     schema = None if dataset.features is None else dataset.features.schema
     inputs = Inputs(model.towers, isinstance(encoder, Hashing), schema=schema)
-    if (collection := dataset.collection) is None:
-        return inputs
-    found: dict[str, Any] = {"pool": collection.pool}
-    if collection.texts is not None:
-        found |= vars(collection.texts.bm25)
-    if isinstance(encoder, TowerEncoder) and collection.texts is not None:
-        found["vocabulary"] = collection.texts.bags(encoder.terms, encoder.vocabulary)[0]
-    elif isinstance(encoder, Frozen):
-        found["text_model"] = collection.text_model
+    found: dict[str, Any] = {"pool": dataset.pool}
+    if dataset.texts is not None:
+        found |= vars(dataset.texts.bm25)
+        if isinstance(encoder, TowerEncoder) and reads_text(encoder, dataset):
+            found["vocabulary"] = dataset.texts.bags(encoder.terms, encoder.vocabulary)[0]
+    if dataset.vectors is not None and isinstance(encoder, Frozen):
+        found["text_model"] = dataset.vectors.text_model
     return dataclasses.replace(inputs, **found)
 
 

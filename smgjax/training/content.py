@@ -5,35 +5,42 @@ from typing import Any
 
 import jax
 from jaxtyping import Array
+from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
-from smgjax.datasets.retrieval.collection import Collection
+from smgjax.datasets.parts import Vectors
 from smgjax.inputs import unit_rows
 from smgjax.models.bags import to_bags
+from smgjax.models.encoder import Encoder
 from smgjax.models.interactions import Content
 from smgjax.models.towers import TowerEncoder
+from smgjax.training.mismatches import reads_text
 from smgjax.training.setup import Setup
 
-_VECTORS = weakref.WeakKeyDictionary[Collection, tuple[Array, Array] | None]()
+_ON_DEVICE = weakref.WeakKeyDictionary[Vectors, tuple[Array, Array]]()
 """Each stage of a run has its own data, and all share one copy of these, which may be large."""
 
 
 def to_content(setup: Setup, holdout: Holdout) -> Content:
-    content, collection, encoder = Content(), holdout.collection, setup.encoder
-    if collection is not None and setup.reads_lexical:
-        lexical, listed = jax.device_put((collection.lexical, collection.ranked))
-        content = content._replace(lexical=lexical, shortlist=listed)
+    content: dict[str, Any] = {}
+    if setup.reads_lexical:
+        content["lexical"], content["shortlist"] = jax.device_put((holdout.lexical, holdout.ranked))
+    if isinstance(setup.encoder, TowerEncoder):
+        for name, rows in tower_inputs(setup.encoder, holdout).items():
+            content[name] = to_bags(rows, by_edges=setup.route.schedule == "vmap")
+    elif (vectors := holdout.vectors) is not None:
+        if vectors not in _ON_DEVICE:
+            _ON_DEVICE[vectors] = jax.device_put(vectors.arrays)
+        content["vectors"] = _ON_DEVICE[vectors]
+    return Content(**content)
+
+
+def tower_inputs(encoder: Encoder, holdout: Holdout) -> dict[str, csr_array]:
+    """The sparse rows that an encoder's towers read, by their names in `Content`."""
     if not isinstance(encoder, TowerEncoder):
-        if collection is not None and collection not in _VECTORS:
-            _VECTORS[collection] = jax.device_put(collection.vectors)
-        return content._replace(vectors=None if collection is None else _VECTORS[collection])
-    if collection is None:
-        features = holdout.features and holdout.features.rows
-        matrices = {"user_bags": unit_rows(holdout.train), "user_features": features}
-    else:
-        assert collection.texts is not None
-        _, queries, documents = collection.texts.bags(encoder.terms, encoder.vocabulary)
-        matrices = {"user_bags": queries, "item_bags": documents}
-    by_edges = setup.route.schedule == "vmap"
-    bags: Any = {k: to_bags(x, by_edges=by_edges) for k, x in matrices.items() if x is not None}
-    return content._replace(**bags)
+        return {}
+    if holdout.texts is not None and reads_text(encoder, holdout):
+        _, queries, documents = holdout.texts.bags(encoder.terms, encoder.vocabulary)
+        return {"user_bags": queries, "item_bags": documents}
+    features = {} if holdout.features is None else {"user_features": holdout.features.rows}
+    return {"user_bags": unit_rows(holdout.train), **features}

@@ -33,7 +33,7 @@ def freedom(config: TrainingConfig, setup: Setup, holdout: Holdout) -> Freedom:
     losses = setup.recipe.losses if config.loss is None else (setup.loss.name,)
     idle = {"scale", "l2"} if setup.frozen else {"scale"} if losses == (NONE.name,) else set()
     axes = (axis for axis in STEPS if getattr(config, axis, None) is None and axis not in idle)
-    return Freedom(losses, tuple(axes), holdout.collection is not None)
+    return Freedom(losses, tuple(axes), setup.frozen or holdout.by_query)
 
 
 def with_a_number_moved(candidate: Candidate, steps: float) -> list[Candidate]:

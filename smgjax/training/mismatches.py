@@ -1,6 +1,7 @@
 """Combinations of data, encoder, loss and formula that make no sense."""
 
 from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.parts import Parts
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
@@ -15,15 +16,19 @@ from smgjax.training.config import TrainingConfig
 _MOST_LEXICAL_PAIRS = 2**28
 
 
+def reads_text(encoder: Encoder | None, data: Parts) -> bool:
+    """An autoencoder reads a user's history, or the text of a query, which has none."""
+    return isinstance(encoder, Dssm | Hashing) or (
+        isinstance(encoder, Autoencoder) and data.by_query
+    )
+
+
 def refuse_mismatch(
     holdout: Holdout, config: TrainingConfig, encoder: Encoder, loss: Loss, language: Language
 ) -> None:
-    collection, name = holdout.collection, f"--encoder={config.encoder}"
-    has_text = collection is not None and collection.texts is not None
-    reads_text = isinstance(encoder, Dssm | Hashing) or (
-        isinstance(encoder, Autoencoder) and collection is not None
-    )
-    width = collection.vectors[0].shape[1] if collection and collection.vectors else None
+    name = f"--encoder={config.encoder}"
+    has_text, needs_text = holdout.texts is not None, reads_text(encoder, holdout)
+    width = None if holdout.vectors is None else holdout.vectors.width
     lexical, pairs = (
         op.LEXICAL in language.operators,
         holdout.train.shape[0] * holdout.train.shape[1],
@@ -32,16 +37,16 @@ def refuse_mismatch(
     faults = {
         f"{name} learns from each user's own pairs, and a held-out query has none. Choose frozen, "
         "dssm, siamese, hashing, autoencoder or vae.": (
-            isinstance(encoder, Tables | Dnn) and collection is not None
+            isinstance(encoder, Tables | Dnn) and holdout.by_query
         ),
-        f"{name} reads text, and this data has none. {give_text}": reads_text and not has_text,
+        f"{name} reads text, and this data has none. {give_text}": needs_text and not has_text,
         f"{name} needs embeddings of queries and documents: --query_vectors and "
         "--document_vectors, or --text_model.": isinstance(encoder, Frozen) and width is None,
         f"The vectors have {width} dimensions. Leave out --dimensions={config.dimensions}.": (
             isinstance(encoder, Frozen) and width != config.dimensions
         ),
         f"--terms and --vocabulary are for encoders that read text, and {name} does not here.": (
-            bool(config.terms or config.vocabulary) and not reads_text
+            bool(config.terms or config.vocabulary) and not needs_text
         ),
         f"--layers is for --encoder=lightgcn, and {name} has none.": (
             config.layers != TrainingConfig.layers and config.encoder != "lightgcn"
@@ -59,7 +64,7 @@ def refuse_mismatch(
         f"`lexical` is BM25, and this data has no text. {give_text}": lexical and not has_text,
         f"With --pool=0, `lexical` would hold {pairs:,} scores, past the limit of "
         f"{_MOST_LEXICAL_PAIRS:,}. Give a --pool.": (
-            lexical and bool(collection and not collection.pool) and pairs > _MOST_LEXICAL_PAIRS
+            lexical and not holdout.pool and pairs > _MOST_LEXICAL_PAIRS
         ),
     }
     if fault := next(filter(faults.get, faults), None):

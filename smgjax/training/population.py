@@ -5,18 +5,14 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-from scipy.sparse import csr_array
-
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import item_features, to_interactions
-from smgjax.models.towers import TowerEncoder
 from smgjax.ranking import cold
 from smgjax.ranking.full import Model, Ranking, rank, to_catalogue
 from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
-from smgjax.training.content import to_content
+from smgjax.training.content import to_content, tower_inputs
 from smgjax.training.fitting import Judge, first_epoch, fit_group
 from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.resources import Workload, choose_schedule
@@ -55,8 +51,7 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
 
 def to_data(setup: Setup, holdout: Holdout) -> Data:
     """A frozen formula learns from the top of the rankings, even where it ranks every document."""
-    train, collection = holdout.train, holdout.collection
-    listed = collection.shortlist if collection and (setup.frozen or collection.pool) else None
+    train, listed = holdout.train, holdout.shortlist if setup.frozen else holdout.ranked
     urn, products = setup.sampler.urn(train, listed), setup.route.products(*train.shape)
     return Data(to_interactions(train, products, to_content(setup, holdout)), urn)
 
@@ -72,18 +67,9 @@ def workload(setup: Setup, holdout: Holdout) -> Workload:
         propagates=setup.propagates,
         k=setup.k,
         frozen=setup.frozen,
-        reranks=bool(holdout.collection and holdout.collection.pool),
-        entries=_entries(setup, holdout),
+        reranks=bool(holdout.pool),
+        entries=sum(rows.nnz for rows in tower_inputs(setup.encoder, holdout).values()),
     )
-
-
-def _entries(setup: Setup, holdout: Holdout) -> int:
-    if not isinstance(encoder := setup.encoder, TowerEncoder):
-        return 0
-    if holdout.collection is None or holdout.collection.texts is None:
-        return holdout.train.nnz
-    _, queries, documents = holdout.collection.texts.bags(encoder.terms, encoder.vocabulary)
-    return queries.nnz + documents.nnz
 
 
 def make_ranker(
@@ -92,11 +78,9 @@ def make_ranker(
     """The top K of each user who has a held-out item, as they would be served."""
     k = k or setup.k
     as_served = cold.as_served(holdout, setup.encoder, k)
-    seen = csr_array(holdout.train.shape, dtype=np.float32) if holdout.repeats else holdout.train
-    collection = holdout.collection
-    listed, copies = (None, ()) if collection is None else (collection.ranked, collection.copies)
-    lexical = collection.lexical if collection and setup.reads_lexical else None
-    catalogue = to_catalogue(seen, item_features(holdout.train), listed, lexical, copies)
+    lexical = holdout.lexical if setup.reads_lexical else None
+    features = item_features(holdout.train)
+    catalogue = to_catalogue(holdout.excluded, features, holdout.ranked, lexical, holdout.copies)
 
     def ranker(metric: Tree | str, model: Model) -> Ranking:
         _, scorer = setup.model(metric)
@@ -112,7 +96,7 @@ def make_judge(setup: Setup, holdout: Holdout) -> Judge:
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
     relevant = holdout.held_out[users]
     ideal = ideal_gains(relevant, setup.k)
-    ranker, mrr = make_ranker(setup, holdout), holdout.collection is not None
+    ranker, mrr = make_ranker(setup, holdout), holdout.by_query
 
     def judge(job: Job, model: Model) -> PerUser | None:
         top = ranker(job.candidate.metric, model)

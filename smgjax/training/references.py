@@ -59,9 +59,8 @@ EVERY_NAME = (*NAMES, BM25)
 
 def suited(holdout: Holdout) -> tuple[str, ...]:
     """The models that can rank for this data."""
-    if holdout.collection is None:
-        return NAMES
-    return ("popularity",) if holdout.collection.texts is None else ("popularity", BM25)
+    by_pairs = ("popularity",) if holdout.by_query else NAMES
+    return by_pairs if holdout.texts is None else (*by_pairs, BM25)
 
 
 def obstacle(name: str, holdout: Holdout) -> str | None:
@@ -79,7 +78,7 @@ def cost(name: str, holdout: Holdout) -> float:
     """Rough seconds for `tune` and one `judge`."""
     reference, (users, items) = _find(name), holdout.train.shape
     scores = len(judged_users(holdout.held_out)) * items
-    if holdout.collection is not None:
+    if holdout.by_query:
         return scores / 1e8
     first = 3 ** len(reference.middle)
     fits = first + _USUAL_MOVES * (first // 3) + 1
@@ -116,8 +115,9 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
         raise SmgjaxError(f"The model {name} takes {wanted}, not {dict(settings)}.")
     if not len(users):
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
-    if holdout.collection is not None:
-        return measure(retrieve(name, holdout, k).items, holdout.held_out[users], k, mrr=True)
+    if holdout.by_query or name == BM25:
+        found = retrieve(name, holdout, k).items
+        return measure(found, holdout.held_out[users], k, mrr=holdout.by_query)
     scores, items = reference.fit(holdout.train, **settings), holdout.train.shape[1]
     order = tie_order(items)
 
@@ -137,10 +137,10 @@ def judge(name: str, settings: Mapping[str, float], holdout: Holdout, k: int) ->
 
 def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
     """BM25's or popularity's top K of the whole collection, for each judged query."""
-    queries, collection = judged_users(holdout.held_out), holdout.collection
-    assert collection is not None
-    order = tie_order(holdout.train.shape[1], collection.copies)
-    k, places = min(k, len(order)), np.argsort(order)
+    queries = judged_users(holdout.held_out)
+    order, excluded = tie_order(holdout.train.shape[1], holdout.copies), holdout.excluded[queries]
+    wanted, places = k, np.argsort(order)
+    k = min(k + np.diff(excluded.indptr).max(), len(order))
 
     def top(scores: NDArray[np.floating]) -> tuple[NDArray[np.integer], NDArray[np.floating]]:
         """Documents that score nothing fill what is left."""
@@ -151,14 +151,16 @@ def retrieve(name: str, holdout: Holdout, k: int) -> Ranking:
         return own, scores[own]
 
     if name == BM25:
-        assert collection.texts is not None
-        scored = collection.texts.bm25.scores
+        assert holdout.texts is not None
+        scored = holdout.texts.bm25.scores
         blocks = closed_form.blocks(len(queries), len(order))
         found = [top(row) for block in blocks for row in scored(queries[block])]
     else:
         found = [top(holdout.train.sum(axis=0))] * len(queries)
     items, scores = map(np.stack, zip(*found, strict=True))
-    return Ranking(items, scores, True)
+    hidden = excluded[np.repeat(np.arange(len(queries)), k), items.ravel()].reshape(-1, k) != 0
+    kept = np.arange(len(queries))[:, None], np.argsort(hidden, axis=1, stable=True)[:, :wanted]
+    return Ranking(np.where(hidden, -1, items)[kept], np.where(hidden, -np.inf, scores)[kept], True)
 
 
 def _find(name: str) -> _Reference:

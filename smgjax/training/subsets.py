@@ -13,9 +13,9 @@ from smgjax.ranking.measures import judged_users
 def sample_users(holdout: Holdout, share: float) -> Holdout:
     """That share of the users, with their items. A smaller sample lies within a larger one.
 
-    Queries are never sampled, since an epoch does not grow with them.
+    Data with texts or vectors is never sampled, since an epoch on it does not grow with its users.
     """
-    if share >= 1 or holdout.collection is not None:
+    if share >= 1 or holdout.has_content:
         return holdout
     users = holdout.train.shape[0]
     order = np.random.default_rng(0).permutation(users)
@@ -25,7 +25,7 @@ def sample_users(holdout: Holdout, share: float) -> Holdout:
     items = np.union1d(train.indices, held_out.indices)
     features = holdout.features and Features(holdout.features.schema, holdout.features.rows[kept])
     parts = _sorted(train[:, items]), _sorted(held_out[:, items])
-    return Holdout(*parts, holdout.repeats, features=features)
+    return Holdout(*parts, repeats=holdout.repeats, features=features)
 
 
 def limit_judged(holdout: Holdout, most: int | None) -> Holdout:

@@ -27,10 +27,10 @@ def break_down(
         return Slice(label, int(members.sum()), *means, (gain - margin, gain + margin))
 
     by_activity, by_rarity = [], []
-    if final.collection is None:
+    if not final.by_query:
         by_activity = [gain_among(*g) for g in _groups(np.diff(final.train.indptr)[users], "items")]
-    elif final.collection.texts is not None:
-        rare = final.collection.texts.bm25.has_rare_term()[users]
+    if final.texts is not None:
+        rare = final.texts.bm25.has_rare_term()[users]
         groups = ("a rare term", rare), ("no rare term", ~rare)
         by_rarity = [gain_among(label, members) for label, members in groups if members.any()]
     rows, wanted = final.held_out[users].nonzero()
@@ -44,7 +44,7 @@ def break_down(
             float(found[0][members].mean()),
             float(found[1][members].mean()),
         )
-        for label, members in _groups(popularity, "queries" if final.collection else "users")
+        for label, members in _groups(popularity, "queries" if final.by_query else "users")
     ]
     shown = [len(np.unique(top[top >= 0])) / items for top in tops]
     coverage = Slice("catalogue", items, shown[0], shown[1])

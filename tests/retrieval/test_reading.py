@@ -45,7 +45,7 @@ def test_a_beir_folder_keeps_its_split_and_its_grades(shelf, tmp_path):
 
 
 def test_bm25_is_lucenes(shelf):
-    found = opened(**shelf).collection.lexical
+    found = opened(**shelf).lexical
     np.testing.assert_allclose(found, oracle.bm25(shelf["data"]), rtol=1e-5)
 
 
@@ -107,7 +107,7 @@ def test_texts_and_vectors_in_any_form_give_the_same_data(shelf, tmp_path):
     arrays = {"query_vectors": dict(zip(query_ids, u, strict=True)), "document_vectors": (ids, v)}
     held = opened(frame, queries=queries, documents=documents, **arrays)
     assert clean.fingerprint() == mapped.fingerprint() == held.fingerprint()
-    assert not mapped.collection.vectors[1].flags.owndata
+    assert not mapped.vectors.items.flags.owndata
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_bad_texts_are_named(shelf, tmp_path, content, message):
 
 def test_a_pool_is_the_top_by_cosine_and_by_bm25_or_a_run(shelf, tmp_path):
     cosines, lexical = oracle.cosines(shelf["data"]), oracle.bm25(shelf["data"])
-    shortlist = opened(**shelf, pool=4).collection.shortlist
+    shortlist = opened(**shelf, pool=4).shortlist
     for row, by_cosine, by_words in zip(shortlist, cosines, lexical, strict=True):
         top, listed = set(np.argsort(-by_cosine)[:4]), set(row[row >= 0])
         bar = np.sort(by_words)[-4]
@@ -162,7 +162,7 @@ def test_a_pool_is_the_top_by_cosine_and_by_bm25_or_a_run(shelf, tmp_path):
         assert all(by_words[each] > bar - 1e-5 for each in listed - top)
     lines = [f"q{q} Q0 d{d} 1 {d} mine\n" for q in range(60) for d in (7, 30, 5)]
     (tmp_path / "run").write_text("".join(lines))
-    given = opened(**shelf, pool_run=tmp_path / "run", pool=2).collection
+    given = opened(**shelf, pool_run=tmp_path / "run", pool=2)
     assert given.ranked.tolist() == [[7, 30]] * 60
     (tmp_path / "run").write_text("".join(lines[3:]))
     with pytest.raises(SmgjaxError, match="no line for these judged queries: 'q0'"):
@@ -195,7 +195,7 @@ def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):
     )
     monkeypatch.setenv("SMGJAX_CACHE", str(tmp_path / "cache"))
     flags = {"data": shelf["data"], "text_model": tmp_path / "model"}
-    found = opened(**flags).collection.vectors[1]
+    found = opened(**flags).vectors.items
     means = [table[[words[w] for w in each.split()]].mean(axis=0) for each in documents]
     np.testing.assert_allclose(found, means, atol=1e-6)
     asked, embed = [], embedding.embed

@@ -16,13 +16,17 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.files import Entry, read_entry, reading, split_files
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.log import TEST, Log, join
-from smgjax.datasets.retrieval import collection, embedding, pools, records, splitting
+from smgjax.datasets.parts import Candidates, Parts, Vectors
+from smgjax.datasets.retrieval import copies, embedding, pools, records, splitting
 from smgjax.datasets.retrieval.texts import Texts
-from smgjax.datasets.retrieval.vectors import Vectors, read_vectors
+from smgjax.datasets.retrieval.vectors import VectorsById, read_vectors
 from smgjax.errors import SmgjaxError
 
 _TREC_LINE = re.compile(rb"\s*(\S+[ \t]+Q?0[ \t]+\S+[ \t]+-?\d\s*)?")
 _BEIR_HEADER = re.compile(rb"\W*query.id\W+corpus.id\W+score\s*", re.IGNORECASE)
+
+_MOST_DOCUMENTS_RANKED, _MOST_PAIRS_RANKED = 20_000, 2**26
+"""Past either of these, formulas rerank a pool unless the user says otherwise."""
 
 TextSources = dict[str, Entry | Mapping[Any, Any]]
 
@@ -76,27 +80,35 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         texts = Texts(*sides, config.text_language)
     vectors = None
     if of_queries is not None and of_documents is not None:
-        vectors = of_queries.of(asked, "query_vectors"), of_documents.rows
+        vectors = Vectors(
+            of_queries.of(asked, "query_vectors"), of_documents.rows, config.text_model
+        )
     elif (model := config.text_model) is not None:
         if texts is None:
             raise SmgjaxError("--text_model needs the texts, from --queries and --documents.")
         encoded = embedding.encode(model, texts.queries, queries=True)
-        vectors = encoded, embedding.encode(model, texts.documents, queries=False)
-    pool, given = _pool(asked, places, config)
+        vectors = Vectors(encoded, embedding.encode(model, texts.documents, queries=False), model)
+    candidates = _candidates(asked, places, config)
     parts = _grades(log, places)
     (first, *others), how, grades = splitting.by_query(parts, config)
     merged = len(log) - sum(each.nnz for each in parts.values())
-    copies = collection.find_copies(ids, texts, vectors and vectors[1])
-    content = collection.Collection(texts, vectors, pool, given, config.text_model, copies)
+    same = copies.find_copies(ids, texts, None if vectors is None else vectors.items)
+    content = Parts(
+        repeats=True,
+        by_query=True,
+        texts=texts,
+        vectors=vectors,
+        candidates=candidates,
+        copies=same,
+    )
     return Dataset(
         *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
-        repeats=True,
+        **content.parts(),
         notices=(*log.notices, *_notices(content)),
         read_as=log.read_as,
         rows=rows,
         dropped={**log.dropped, **({"repeated pair": merged} if merged else {})},
         split=how,
-        collection=content,
         grades=grades,
         other_folds=tuple(others),
     )
@@ -141,7 +153,7 @@ def _texts(side: str, sources: TextSources, config: DataConfig) -> dict[str, str
     return None if source is None else records.read_texts(source, config.encoding)
 
 
-def _given_vectors(config: DataConfig) -> tuple[Vectors, Vectors] | tuple[None, None]:
+def _given_vectors(config: DataConfig) -> tuple[VectorsById, VectorsById] | tuple[None, None]:
     if config.query_vectors is None and config.document_vectors is None:
         return None, None
     if config.query_vectors is None or config.document_vectors is None:
@@ -159,7 +171,7 @@ def _given_vectors(config: DataConfig) -> tuple[Vectors, Vectors] | tuple[None, 
 
 
 def _document_ids(
-    texts: dict[str, str] | None, vectors: Vectors | None, queries: dict[str, str] | None
+    texts: dict[str, str] | None, vectors: VectorsById | None, queries: dict[str, str] | None
 ) -> list[str]:
     """In the order of the vectors, which may be too large to copy."""
     if (texts is None) != (queries is None):
@@ -209,13 +221,11 @@ def _grades(log: Log, places: dict[str, int]) -> dict[int, csr_array]:
     return found
 
 
-def _pool(
-    queries: list[str], places: dict[str, int], config: DataConfig
-) -> tuple[int, pools.Shortlist | None]:
-    large = len(queries) * len(places) > collection.MOST_PAIRS_RANKED
+def _candidates(queries: list[str], places: dict[str, int], config: DataConfig) -> Candidates:
+    large = len(queries) * len(places) > _MOST_PAIRS_RANKED
     if config.pool_run is None:
-        large = large or len(places) > collection.MOST_DOCUMENTS_RANKED
-        return collection.USUAL_POOL * large if config.pool is None else config.pool, None
+        large = large or len(places) > _MOST_DOCUMENTS_RANKED
+        return Candidates(pools.USUAL_POOL * large if config.pool is None else config.pool)
     run = records.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
     if missing := [each for each in queries if each not in run]:
         raise SmgjaxError(f"--pool_run has no line for these judged queries: {listed(missing)}.")
@@ -223,14 +233,14 @@ def _pool(
     if unknown := sorted({name for top in tops for name in top} - places.keys()):
         raise SmgjaxError(f"--pool_run has documents outside the collection: {listed(unknown)}.")
     given = pools.to_shortlist([np.array([places[name] for name in top]) for top in tops])
-    return given.shape[1], given
+    return Candidates(given.shape[1], given)
 
 
-def _notices(content: collection.Collection) -> list[str]:
+def _notices(content: Parts) -> list[str]:
     notices = []
     if content.texts is None:
         notices.append("There is no text, so BM25, `lexical` and the linear mix are left out.")
-    if content.given is not None:
+    if content.candidates and content.candidates.given is not None:
         notices.append(f"Formulas rerank --pool_run, of up to {content.pool:,} documents a query.")
     elif content.pool:
         sources = ["cosine"] * (content.vectors is not None) + ["BM25"] * bool(content.texts)

@@ -13,6 +13,7 @@ from smgjax.datasets.retrieval.texts import Bm25
 Floats = NDArray[np.float32]
 Shortlist = NDArray[np.int32]
 
+USUAL_POOL = 100
 _SCORES_AT_ONCE = 2**26
 
 

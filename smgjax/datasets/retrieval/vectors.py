@@ -17,7 +17,7 @@ MAX_WIDTH = 4096
 _ROWS_AT_ONCE = 2**14
 
 
-class Vectors(NamedTuple):
+class VectorsById(NamedTuple):
     ids: list[str]
     rows: Floats
 
@@ -31,7 +31,7 @@ class Vectors(NamedTuple):
         return self.rows[[places[name] for name in wanted]]
 
 
-def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> Vectors:
+def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> VectorsById:
     """`side` is query or document. A .npy file of float32 stays on disk, memory-mapped."""
     flag = f"{side}_vectors"
     if isinstance(given, str | os.PathLike):
@@ -52,7 +52,7 @@ def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> Vectors:
     broken = np.flatnonzero(np.concatenate([~np.isfinite(each).all(axis=1) for each in blocks]))
     if len(broken):
         raise SmgjaxError(f"--{flag} has NaN or infinity for {listed(names[i] for i in broken)}.")
-    return Vectors(names, rows)
+    return VectorsById(names, rows)
 
 
 def load_array(path: Path, flag: str) -> Any:

@@ -1,0 +1,140 @@
+"""What may be known of users and items besides their pairs. No part needs another."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from smgjax.datasets.features import Features
+from smgjax.datasets.retrieval import pools
+from smgjax.datasets.retrieval.pools import Floats, Shortlist
+from smgjax.datasets.retrieval.texts import Texts
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Vectors:
+    """Embeddings of one width, with a row for each user and for each item.
+
+    Attributes:
+        text_model: The model that made them from the texts, if one did.
+    """
+
+    users: Floats
+    items: Floats
+    text_model: str | None = None
+
+    @property
+    def width(self) -> int:
+        return self.items.shape[1]
+
+    @property
+    def arrays(self) -> tuple[Floats, Floats]:
+        return self.users, self.items
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Candidates:
+    """A list of items for each user: the top by cosine and by BM25, unless it is `given`.
+
+    Attributes:
+        pool: How many items come from each source. With 0, every item is ranked, and the lists
+            serve only to train on frozen vectors.
+    """
+
+    pool: int = 0
+    given: Shortlist | None = None
+
+
+def _shared(compute: Callable[["Parts"], T]) -> Callable[["Parts"], T]:
+    """Computes once for all the holdouts that have the same texts, vectors and candidates."""
+
+    @functools.wraps(compute)
+    def remembered(parts: "Parts") -> T:
+        key = compute.__name__, parts.texts, parts.vectors, parts.candidates
+        if key not in parts._computed:
+            parts._computed[key] = compute(parts)
+        return parts._computed[key]
+
+    return remembered
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Parts:
+    """What a `Dataset` hands to each of its holdouts unchanged. A query is a user here.
+
+    Attributes:
+        repeats: Whether a pair may be in several parts, and a seen item ranked again.
+        by_query: Whether the users are queries. Each is held out whole, so none has a history
+            when it is scored.
+        copies: Groups of items that are the same, each in descending order of their ids.
+    """
+
+    repeats: bool = False
+    by_query: bool = False
+    texts: Texts | None = None
+    vectors: Vectors | None = None
+    candidates: Candidates | None = None
+    features: Features | None = None
+    copies: Sequence[Sequence[int]] = ()
+    _computed: dict[Any, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    def parts(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Parts)}
+
+    @property
+    def has_content(self) -> bool:
+        return any((self.texts, self.vectors, self.candidates))
+
+    @property
+    def pool(self) -> int:
+        return 0 if self.candidates is None else self.candidates.pool
+
+    @property
+    @_shared
+    def shortlist(self) -> Shortlist | None:
+        """The lists of `candidates`."""
+        if self.candidates is None:
+            return None
+        if self.candidates.given is not None:
+            return self.candidates.given
+        vectors = None if self.vectors is None else self.vectors.arrays
+        bm25 = None if self.texts is None else self.texts.bm25
+        return pools.leading(vectors, bm25, self.pool or pools.USUAL_POOL)
+
+    @property
+    def ranked(self) -> Shortlist | None:
+        """What a formula ranks. None stands for every item."""
+        return self.shortlist if self.pool else None
+
+    @property
+    @_shared
+    def lexical(self) -> Floats | None:
+        """With texts, BM25 for each user and each item that is `ranked` for them."""
+        return None if self.texts is None else pools.lexical_scores(self.texts.bm25, self.ranked)
+
+    @property
+    @_shared
+    def content_fingerprint(self) -> str | None:
+        """SHA-256 of the texts, the vectors and the candidates, if there are any."""
+        if not self.has_content:
+            return None
+        digest = hashlib.sha256(str(self.pool).encode())
+        if (texts := self.texts) is not None:
+            for text in (texts.language, *texts.queries, *texts.documents):
+                digest.update(json.dumps(text).encode())
+        arrays: list[Any] = [] if self.vectors is None else list(self.vectors.arrays)
+        if self.candidates is not None and self.candidates.given is not None:
+            arrays.append(self.candidates.given)
+        for array in arrays:
+            digest.update(str(array.shape).encode())
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def fingerprints(self) -> list[str | None]:
+        """Those of the content and of the features."""
+        features = None if self.features is None else self.features.fingerprint
+        return [self.content_fingerprint, features]
