@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from smgjax import research
     from smgjax.commands.data import data
     from smgjax.commands.evaluate import evaluate
     from smgjax.commands.explain import explain
@@ -60,6 +61,7 @@ __all__ = [
     "fit",
     "recommend",
     "report",
+    "research",
     "search",
 ]
 
@@ -90,6 +92,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'smgjax' has no attribute {name!r}")
+    if name == "research":
+        return importlib.import_module("smgjax.research")
     return getattr(importlib.import_module(f"smgjax.{_HOMES.get(name, f'commands.{name}')}"), name)
 
 

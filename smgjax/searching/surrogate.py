@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
 from smgjax.metrics.language import Language
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.tree import MAX_NODES, Tree
 from smgjax.searching import lstm
 from smgjax.searching.contracts import Findings, Fitness, Score
 from smgjax.searching.screening import tree_of
@@ -31,6 +31,7 @@ _PENALTY = 0.1
 _RIDGE_PENALTIES = np.logspace(-2, 3, 11)
 
 Values = NDArray[np.float64]
+Seed = int | np.random.Generator
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,6 +53,16 @@ class Predictor:
     def arrays(self) -> dict[str, NDArray[Any]]:
         numbers = {name: np.array(getattr(self, name)) for name in ("length", "mean", "spread")}
         return {"vocabulary": np.array(self.names), **numbers, **self.params}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Raises `KeyError` or `ValueError` if they are not what `arrays` gives."""
+        names, length = tuple(map(str, arrays["vocabulary"])), int(arrays["length"])
+        shapes = lstm.shapes(_widths(names))
+        params = {name: arrays[name].astype(np.float32) for name in shapes}
+        if length > MAX_NODES or any(params[name].shape != shapes[name] for name in shapes):
+            raise ValueError("its arrays have the wrong shapes")
+        return cls(names, length, params, float(arrays["mean"]), float(arrays["spread"]))
 
 
 class Learned(NamedTuple):
@@ -125,7 +136,7 @@ def _predicted(state: Learned, candidates: Sequence[Candidate]) -> Values:
 
 
 def fit_predictor(
-    language: Language, trees: Sequence[Tree], labels: Sequence[float], seed: int
+    language: Language, trees: Sequence[Tree], labels: Sequence[float], seed: Seed
 ) -> Predictor:
     names = vocabulary(language)
     tokens, values = encode(names, trees, longest(language)), np.array(labels)
@@ -185,7 +196,7 @@ def _widths(names: Sequence[str]) -> lstm.Widths:
     return lstm.Widths(len(names) + 1, _EMBEDDING, _HIDDEN, 1)
 
 
-def _lessons(names: Sequence[str], tokens: Tokens, labels: Values, seed: int) -> tuple[Any, ...]:
+def _lessons(names: Sequence[str], tokens: Tokens, labels: Values, seed: Seed) -> tuple[Any, ...]:
     """The arguments of `_train`. Their shapes are the same for any number of labels."""
     rng = np.random.default_rng(seed)
     params = lstm.initial_params(_widths(names), rng)
