@@ -8,9 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
-from smgjax.cache import cache_folder
 from smgjax.commands.progress import Progress
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
@@ -23,13 +20,12 @@ from smgjax.runs.identity import describe, digest, training_context
 from smgjax.runs.results import SearchResult
 from smgjax.settings import to_path
 from smgjax.training import hosts
+from smgjax.training.compilation_cache import keep_compiled_programs
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
 
-_CACHE_BYTES = {"cpu": 2**26, "accelerator": 2**30}
-"""JAX reads through the whole cache for each program that it adds, and a CPU's are small."""
 _DEMO_DIMENSIONS, _RETRIEVAL_K = 16, 10
 _START_UP = 2.0
 """Seconds that Python and JAX take to start and to stop, outside any clock of ours."""
@@ -38,14 +34,7 @@ _START_UP = 2.0
 def start_jax(compute: ComputeConfig) -> None:
     """Joins any other processes, and keeps compiled code unless JAX has been told where to."""
     hosts.join(compute)
-    place = cache_folder("compiled")
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with contextlib.suppress(OSError):  # A read-only home costs only time.
-            place.mkdir(parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(place))
-            kind = "cpu" if jax.default_backend() == "cpu" else "accelerator"
-            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES[kind])
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    keep_compiled_programs()
 
 
 def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
@@ -124,7 +113,7 @@ class Workbench:
         if self.folder is not None:
             folder.write_config(self.folder, self.config)
             self.checkpoint.own.close()
-            self.checkpoint.own = Store(self.folder / folder.CHECKPOINT)
+            self.checkpoint.own = Store(self.folder / folder.CHECKPOINT, locking=False)
         self._earlier = self.checkpoint.read("seconds") or {}
         self._running = {"total": self.began}
 

@@ -2,17 +2,24 @@
 
 Building here, not at install time, picks the widest instruction set that the machine has, matches
 the installed jaxlib, and lets the package install where there is no compiler.
+
+A library's name is a key and the digest of its bytes. The key needs no compiler, so a library
+loads where there is none, and the digest tells a damaged one, which would crash the process.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import os
+import platform
+import re
 import shlex
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
-import filelock
 import jax
 import jaxlib
 
@@ -22,6 +29,8 @@ from smgjax.metrics.operators import PRIMITIVES
 
 _TARGET = "smgjax_kernel"
 _SOURCES = Path(__file__).parent / "csrc"
+_CPUINFO = Path("/proc/cpuinfo")
+_NATIVE = ["-march=native"]
 
 
 class BuildError(Exception):
@@ -54,7 +63,7 @@ def _loaded() -> ctypes.CDLL:
 @functools.cache
 def _library() -> ctypes.CDLL | BuildError:
     try:
-        library = ctypes.CDLL(str(_build()))
+        library = _load_or_build()
     except BuildError as error:
         return error
     except OSError as error:
@@ -63,31 +72,68 @@ def _library() -> ctypes.CDLL | BuildError:
     return library
 
 
-def _build() -> Path:
-    command = [
-        *shlex.split(os.environ.get("CXX", "c++")),
+def _load_or_build() -> ctypes.CDLL:
+    compiler = _words("CXX") or ["c++"]
+    flags = [
         *("-std=c++17", "-O2", "-fpeel-loops", "-ffp-contract=fast", "-fno-math-errno", "-w"),
-        *shlex.split(os.environ.get("SMGJAX_CXXFLAGS", "-march=native")),
         "-DSMGJAX_OPERATORS=" + ",".join(each.name.upper() for each in PRIMITIVES),
         f"-DSMGJAX_TINY={TINY}",
     ]
-    # The compiler's macros name its version and the instruction set, so machines can share a cache.
-    macros = sorted(_run([*command, "-dM", "-E", "-x", "c++", os.devnull]).splitlines())
+    tuning = _words("SMGJAX_CXXFLAGS") if "SMGJAX_CXXFLAGS" in os.environ else _NATIVE
+    options = [word for word in compiler if word.startswith("-")]
+    folder, key = cache_folder("kernels"), _key([*options, *flags, *tuning])
+    for path in sorted(folder.glob(f"{key}-*.so")):
+        with contextlib.suppress(OSError):  # It may need a newer C library than this machine's.
+            if path.name == _name(key, path):
+                return ctypes.CDLL(str(path))
+            path.unlink()
+    try:
+        path = _build([*compiler, *flags, *tuning], folder, key)
+    except BuildError:
+        if tuning is not _NATIVE:
+            raise
+        path = _build([*compiler, *flags], folder, key)  # Not every compiler knows the flag.
+    return ctypes.CDLL(str(path))
+
+
+def _words(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise BuildError(f"${variable} cannot be read ({str(error).lower()})") from None
+
+
+def _key(flags: list[str]) -> str:
+    """What a library must agree with, so that different machines can share a cache."""
     sources = [path.read_bytes() for path in sorted(_SOURCES.iterdir())]
-    key = hashlib.sha256(repr((command, macros, sources, jaxlib.__version__)).encode())
-    path = cache_folder("kernels") / f"{key.hexdigest()[:24]}.so"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                partial = path.with_suffix(".part")
-                source = [f"-I{jax.ffi.include_dir()}", str(_SOURCES / "bindings.cc")]
-                _run([*command, "-shared", "-fPIC", *source, "-o", str(partial)])
-                partial.replace(path)
-    return path
+    features = _processor() if any(flag.endswith("=native") for flag in flags) else None
+    facts = flags, sources, jaxlib.__version__, sys.platform, platform.machine(), features
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
-def _run(command: list[str]) -> str:
+def _processor() -> list[str]:
+    """Its instruction sets where the system lists them, and else the machine's own name."""
+    with contextlib.suppress(OSError):
+        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", _CPUINFO.read_text(), re.MULTILINE):
+            return sorted(listed[1].split())
+    return [platform.node()]
+
+
+def _name(key: str, library: Path) -> str:
+    return f"{key}-{hashlib.sha256(library.read_bytes()).hexdigest()[:16]}.so"
+
+
+def _build(command: list[str], folder: Path, key: str) -> Path:
+    """Takes no lock, which a killed job could leave behind: each process builds in private."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as private:
+        built = Path(private, "kernels.so")
+        source = [f"-I{jax.ffi.include_dir()}", str(_SOURCES / "bindings.cc")]
+        _run([*command, "-shared", "-fPIC", *source, "-o", str(built)])
+        return built.replace(folder / _name(key, built))
+
+
+def _run(command: list[str]) -> None:
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:
@@ -96,4 +142,3 @@ def _run(command: list[str]) -> str:
         lines = done.stderr.splitlines() or ["no message"]
         cause = next((line for line in lines if "error" in line), lines[-1])
         raise BuildError(f"{command[0]} could not compile the kernels ({cause.strip()})")
-    return done.stdout

@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from smgjax.errors import SmgjaxError
 from smgjax.runs.files import FORMAT, check_format, writing
@@ -21,12 +22,16 @@ T = TypeVar("T")
 
 
 class Store:
-    """Bytes by key in an SQLite file, or in memory. A write is whole, or it never happened."""
+    """Bytes by key in an SQLite file, or in memory. A write is whole, or it never happened.
 
-    def __init__(self, path: Path | None = None) -> None:
+    A store in a locked folder needs no `locking` of its own, which some file systems lack.
+    """
+
+    def __init__(self, path: Path | None = None, *, locking: bool = True) -> None:
         self._path = path or Path(":memory:")
+        uri = f"file:{quote(bytes(self._path), safe='')}?nolock={int(not locking)}"
         with self._guard():
-            self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None)
+            self._database = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None)
             (version,) = self._database.execute("PRAGMA user_version").fetchone()
             check_format(self._path, version)
             if not version:

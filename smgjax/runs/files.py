@@ -1,6 +1,7 @@
 """Writing a run's files whole or not at all, and reading them with their format checked."""
 
 import contextlib
+import errno
 import json
 import os
 import sqlite3
@@ -52,18 +53,37 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """Makes the folder, and keeps other writers out of it. A killed process frees it."""
+    """Makes the folder, and keeps other writers out of it."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise SmgjaxError(refusal) from None
+        lock = _take_lock(folder, refusal)
     try:
         yield
     finally:
         lock.release()
+
+
+def _take_lock(folder: Path, refusal: str) -> filelock.BaseFileLock:
+    """The system's lock, which a killed process frees. Where there is none, a marker file."""
+    try:
+        lock = filelock.FileLock(folder / ".lock", timeout=0, fallback_to_soft=False)
+        lock.acquire()
+        return lock
+    except filelock.Timeout:
+        raise SmgjaxError(refusal) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP):
+            raise
+    # The short wait lets filelock clear the marker of a process that died on this machine.
+    marker = filelock.SoftFileLock(folder / ".writing", timeout=0.2)
+    try:
+        marker.acquire()
+    except filelock.Timeout:
+        raise SmgjaxError(
+            f"{refusal} If it has been killed, which this file system cannot tell, remove "
+            f"{marker.lock_file} and give the same command again."
+        ) from None
+    return marker
 
 
 @contextlib.contextmanager

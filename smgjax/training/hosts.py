@@ -1,13 +1,17 @@
 """Sharing jobs among processes, on one machine or many.
 
 Every process runs the same program and asks for the same jobs. Candidates are independent, so
-only finished outcomes travel, as bytes through the coordinator's key-value store. Unlike a
-collective, that needs no compilation, no further port, and no two processes to arrive together.
+only finished outcomes travel, as bytes through the coordinator's key-value store.
+
+JAX has no public way to that store, and its public collectives will not do. A process in
+`process_allgather` goes on waiting for one that has left with an error, and ignores Ctrl-C. On a
+CPU, each process also opens a port at its own name's address, which on Debian is loopback.
 """
 
 import atexit
 import contextlib
 import hashlib
+import ipaddress
 import itertools
 import json
 import re
@@ -36,6 +40,8 @@ def join(compute: ComputeConfig) -> None:
     place = _place(compute)
     if place is None or jax.distributed.is_initialized():
         return
+    if compute.coordinator and place["num_processes"] > 1:
+        _check_reachable(compute.coordinator)
     if compute.coordinator and compute.process == 0:
         _check_can_listen(compute.coordinator)
     jax.config.update("jax_cpu_collectives_implementation", None)
@@ -79,6 +85,27 @@ def _place(compute: ComputeConfig) -> dict[str, Any] | None:
         "process_id": process,
         "cluster_detection_method": "deactivate",
     }
+
+
+def _check_reachable(address: str) -> None:
+    """Debian gives a machine's own name a loopback address, where no other machine gets through."""
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(host)
+        return
+    try:
+        found = [str(place[0]) for *_, place in socket.getaddrinfo(host, port)]
+    except (OSError, UnicodeError):
+        return  # A name may come into being only when process 0 starts.
+    is_meant = "localhost" in host.lower()
+    if not is_meant and all(ipaddress.ip_address(each).is_loopback for each in found):
+        raise SmgjaxError(
+            f"On this machine, {host} stands for the loopback address {found[0]} (see /etc/hosts), "
+            "which other machines cannot reach. Give --coordinator the network address of process "
+            f"0's machine, as `hostname -I` prints it there, or localhost:{port} if all the "
+            "processes run on this one."
+        )
 
 
 def _check_can_listen(address: str) -> None:
@@ -157,7 +184,7 @@ def _alone() -> bool:
 
 
 def _state() -> Any:
-    """The store has no public accessor. A lone process never asks, whatever JAX has changed."""
+    """A lone process never asks, so it runs whatever JAX has changed here."""
     from jax._src import distributed
 
     return distributed.global_state

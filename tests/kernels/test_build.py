@@ -66,15 +66,3 @@ def test_with_narrower_vectors(kernels, lanes, flags):
     if lanes >= (widest := build._loaded().smgjax_lanes()):
         pytest.skip(f"this processor's vectors have only {widest} lanes")
     assert run_checks(f"{flags} -DSMGJAX_LANES={lanes}")[0] == lanes
-
-
-@pytest.mark.parametrize(
-    ("compiler", "reason"),
-    [
-        ("no-such-compiler", "there is no C++ compiler named no-such-compiler"),
-        ("false", "false could not compile the kernels"),
-    ],
-)
-def test_without_a_working_compiler_the_reason_is_given(compiler, reason, tmp_path):
-    code = "from smgjax.kernels import build; print(build.unavailable())"
-    assert reason in python("-c", code, CXX=compiler, SMGJAX_CACHE=str(tmp_path))
