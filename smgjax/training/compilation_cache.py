@@ -29,6 +29,7 @@ def keep_compiled_programs() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
     is_ours = jax.config.values["jax_compilation_cache_dir"] == str(folder)
     if is_ours and not isinstance(warnings.showwarning, _EmptyOnFailure):
+        warnings.filterwarnings("always", _FAILURE.pattern)
         warnings.showwarning = _EmptyOnFailure(folder, warnings.showwarning)
 
 
