@@ -62,7 +62,7 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
             if not best and not number:
                 trials += new
                 raise SmgjaxError(_all_failed(new))
-            name, fitness = best[0].candidate.name, best[0].score.fitness or 0.0
+            name, fitness = best[0].printed, best[0].score.fitness or 0.0
             trials += new
             timeline.append(Moment(number, seconds, trained, name, fitness))
             log()
@@ -125,5 +125,5 @@ def summarise(plan: Plan, trials: Sequence[Trial], timeline: Sequence[Moment]) -
     for trial in best_first(trials):
         size = split_scale(trial.tree)[1].size
         if not front or size < front[0].size:
-            front.insert(0, FrontPoint(trial.candidate.name, size, trial.score.fitness or 0.0))
+            front.insert(0, FrontPoint(trial.printed, size, trial.score.fitness or 0.0))
     return SearchProgress(plan.generations, dict(counts), tuple(timeline), tuple(front))

@@ -65,7 +65,7 @@ def transferred(
     judge, entries = make_judge(setup, final), []
     for tree in (each for each in metrics if isinstance(each, Tree)):
         own = tree is served.tree
-        params = served.saved.model.scorer_params if own else initial_params(setup.dimensions)
+        params = served.saved.model.scorer_params if own else initial_params(setup.dimensions, tree)
         model = Model(vectors[0], vectors[1], params)
         job = Job(dataclasses.replace(setup.candidate(tree), metric=tree), 0, 0)
         per_user = judge(job, model)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
-from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams
+from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams, initial_weights
 from smgjax.metrics.tree import Tree
 
 TOLERANCE = 1e-4
@@ -63,17 +63,18 @@ def make_probe(language: Language, dimensions: int) -> Probe:
     @functools.lru_cache(maxsize=1024)
     def probe(tree: Tree) -> Reading:
         tape, _ = machine.encode(to_circuit(tree, expand=False))
+        written: Any = initial_weights(tree, dimensions).astype(np.float64)
         with jax.enable_x64(), jax.default_device(device):
             grids = [
                 _score(
                     machine,
                     tape,
-                    FormulaParams(*learned),
+                    FormulaParams(offsets, written if tree.written_weights else weights),
                     _LENGTH * u[:, None],
                     _LENGTH * v,
                     features,
                 )
-                for learned, u, v, features in cases
+                for (offsets, weights), u, v, features in cases
             ]
         return Reading(*map(np.asarray, grids))
 

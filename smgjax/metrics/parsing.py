@@ -4,14 +4,22 @@ import ast
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
+from smgjax.metrics.printing import ELIDED, to_text
+from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Kind, Operator, Tree
 from smgjax.settings import suggestion
 
 MAX_LENGTH = 4000
+"""The most characters, apart from the numbers of `weights`."""
+
+_MAX_WITH_WEIGHTS = 200_000
+_WEIGHTS = re.compile(r"\bweights\s*\([^()]*\)", re.IGNORECASE)
+
+T = TypeVar("T")
 
 # Operators that share a symbol. Either one's name stands for both: the arguments decide.
 _SYMBOLS: Mapping[type, tuple[Operator, ...]] = {
@@ -33,12 +41,24 @@ class FormulaError(SmgjaxError):
         self.column = column
 
 
-def parse(text: str, operators: Sequence[Operator] = ()) -> Tree:
-    """Reads a formula such as `dot(unit(u), scale(v, 2))`, given any operators of the user's."""
+def parse(text: str | Tree, operators: Sequence[Operator] = ()) -> Tree:
+    """Reads a formula such as `dot(unit(u), scale(v, 2))`, given any operators of the user's.
+
+    A tree is read as its text would be, and so is held to the same limits.
+    """
+    text = as_text(text)
     if not isinstance(text, str) or not text.strip():
         raise SmgjaxError(f"Expected a formula such as dot(u, v), not {text!r}.")
-    if len(text) > MAX_LENGTH:
-        raise SmgjaxError(f"A formula may have at most {MAX_LENGTH} characters.")
+    if len(text) > _MAX_WITH_WEIGHTS or len(_WEIGHTS.sub("weights", text)) > MAX_LENGTH:
+        raise SmgjaxError(
+            f"A formula may have at most {MAX_LENGTH} characters, or {_MAX_WITH_WEIGHTS} with the "
+            "numbers of its weights."
+        )
+    if ELIDED in text:
+        raise SmgjaxError(
+            f"{ELIDED} stands for numbers that were left out. Copy the formula from the verdict, "
+            "or from result.json."
+        )
     text = re.sub(r"\s", " ", text.rstrip())
     if stray := re.search(r"[^\w (),.+*/-]", text, re.ASCII):
         advice = " Write a power as **." if stray[0] == "^" else ""
@@ -51,7 +71,17 @@ def parse(text: str, operators: Sequence[Operator] = ()) -> Tree:
         )
     if tree.size > MAX_NODES:
         raise SmgjaxError(f"A formula may have at most {MAX_NODES} nodes; this has {tree.size}.")
-    return tree
+    return with_weights(tree, tree.written_weights)
+
+
+def as_text(formula: T | Tree) -> T | str:
+    """A tree's text. Anything else is left as it is."""
+    if not isinstance(formula, Tree):
+        return formula
+    try:
+        return to_text(formula)
+    except RecursionError:
+        raise SmgjaxError(f"A formula may nest at most {MAX_DEPTH} levels deep.") from None
 
 
 def _indent(text: str) -> int:
@@ -76,6 +106,7 @@ class _Reader:
     def __init__(self, text: str, operators: Mapping[str, Operator]) -> None:
         self._text = text
         self._operators = operators
+        self._weights: tuple[float, ...] | None = None
 
     def read(self, node: ast.expr, depth: int) -> Tree:
         if (number := self._number(node)) is not None:
@@ -96,6 +127,8 @@ class _Reader:
     def _call(
         self, node: ast.expr, operator: Operator, arguments: Sequence[ast.expr], depth: int
     ) -> Tree:
+        if operator is op.WEIGHTS and arguments:
+            return self._written_weights(node, arguments)
         constant = None
         if operator.constant:
             constant = self._number(arguments[-1]) if arguments else None
@@ -111,6 +144,17 @@ class _Reader:
             return Tree(operator, children, constant)
         except SmgjaxError as error:
             self._refuse(node, str(error))
+
+    def _written_weights(self, node: ast.expr, arguments: Sequence[ast.expr]) -> Tree:
+        values = []
+        for argument in arguments:
+            if (value := self._number(argument)) is None:
+                self._refuse(argument, "weights takes a number for each dimension, or none at all.")
+            values.append(value)
+        if self._weights not in (None, tuple(values)):
+            self._refuse(node, "Every use of weights shares them, so write their numbers once.")
+        self._weights = tuple(values)
+        return Tree(op.WEIGHTS, values=self._weights)
 
     def _named(self, node: ast.Name) -> Operator:
         if node.id not in self._operators:

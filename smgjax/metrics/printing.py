@@ -1,9 +1,14 @@
 """Trees to text and to LaTeX."""
 
+import re
+
 from smgjax.metrics import operators as op
 from smgjax.metrics.tree import Operator, Tree
 
 _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
+_MANY_WEIGHTS = re.compile(r"\bweights\((?:[^(),]+,){16}[^()]+\)")
+
+ELIDED = "weights(…)"
 
 _INFIX = {
     op.PLUS: ("+", _SUM),
@@ -27,12 +32,25 @@ _BINDING: dict[Operator, tuple[int, tuple[int, ...]]] = {
 
 def to_text(tree: Tree) -> str:
     """The text that `parse` turns back into this tree."""
-    return _text(tree)[0]
+    text = _text(tree)[0]
+    if tree.written_weights:  # Every use shares them, so they are written once.
+        numbers = ", ".join(map(_number, tree.written_weights))
+        text = re.sub(r"\bweights\b", f"weights({numbers})", text, count=1)
+    return text
+
+
+def abridged(text: str) -> str:
+    """Any text, with each list of more than 16 weights left out. It cannot be read back."""
+    return _MANY_WEIGHTS.sub(ELIDED, text)
 
 
 def to_latex(tree: Tree) -> str:
     """The formula as LaTeX for math mode."""
     return _latex(tree)[0]
+
+
+def _number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
 
 
 def _text(tree: Tree) -> tuple[str, int]:
@@ -41,7 +59,7 @@ def _text(tree: Tree) -> tuple[str, int]:
         return text if binding >= least else f"({text})"
 
     operator = tree.operator
-    constants = [] if tree.constant is None else [repr(float(tree.constant)).removesuffix(".0")]
+    constants = [] if tree.constant is None else [_number(tree.constant)]
     if operator is op.NUMBER:
         return constants[0], _SIGN if constants[0].startswith("-") else _ATOM
     if operator in _INFIX:
@@ -50,7 +68,7 @@ def _text(tree: Tree) -> tuple[str, int]:
         return f"{left} {symbol} {child(1, binding + 1)}", binding
     if operator is op.NEGATE and tree.children[0].operator is not op.NUMBER:
         return f"-{child(0, _POWER)}", _SIGN
-    arguments = [*map(to_text, tree.children), *constants]
+    arguments = [*(_text(each)[0] for each in tree.children), *constants]
     return (f"{operator.name}({', '.join(arguments)})" if arguments else operator.name), _ATOM
 
 

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+from numpy.typing import NDArray
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
@@ -17,7 +19,7 @@ MAX_LEARNED = (MAX_NODES + 1) // 2
 
 
 class FormulaParams(NamedTuple):
-    """What a formula learns. The shapes and the start are the same for every formula.
+    """What a formula learns. The shapes are the same for every formula.
 
     Attributes:
         offsets: How far each `learned` constant, in prefix order, has moved from its start.
@@ -28,8 +30,20 @@ class FormulaParams(NamedTuple):
     weights: Array
 
 
-def initial_params(dimensions: int) -> FormulaParams:
-    return FormulaParams(jnp.zeros(MAX_LEARNED), jnp.ones(dimensions))
+def initial_params(dimensions: int, tree: Tree | None = None) -> FormulaParams:
+    weights = jnp.ones(dimensions) if tree is None else initial_weights(tree, dimensions)
+    return FormulaParams(jnp.zeros(MAX_LEARNED), jnp.asarray(weights, float))
+
+
+def initial_weights(tree: Tree, dimensions: int) -> NDArray[np.float32]:
+    """Those that are written in the formula, or else ones."""
+    written = tree.written_weights or (1.0,) * dimensions
+    if len(written) != dimensions:
+        raise SmgjaxError(
+            f"The formula has {len(written):,} weights, and the vectors have {dimensions:,} "
+            "dimensions. Write `weights` with no numbers to have them trained."
+        )
+    return np.array(written, np.float32)
 
 
 def trace(tree: Tree) -> Callable[..., Array]:
@@ -46,7 +60,7 @@ def trace(tree: Tree) -> Callable[..., Array]:
         features: Float[Array, "*#pairs features"] | None = None,
     ) -> Float[Array, "..."]:
         u, v = jnp.broadcast_arrays(u, v)
-        offsets, weights = initial_params(u.shape[-1]) if params is None else params
+        offsets, weights = initial_params(u.shape[-1], tree) if params is None else params
         leaves = {
             op.U: u,
             op.V: v,

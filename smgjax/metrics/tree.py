@@ -91,11 +91,16 @@ class Operator:
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """A well-typed formula, or a part of one."""
+    """A well-typed formula, or a part of one.
+
+    Attributes:
+        values: For the leaf `weights`, its numbers if they are written out. It is then not trained.
+    """
 
     operator: Operator
     children: tuple["Tree", ...] = ()
     constant: float | None = None
+    values: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         name, inputs = self.operator.name, self.operator.inputs
@@ -135,7 +140,7 @@ class Tree:
 
     @functools.cached_property
     def depends(self) -> Depends:
-        depends = self.operator.depends
+        depends = Depends.NOTHING if self.values else self.operator.depends
         for child in self.children:
             depends |= child.depends
         return depends
@@ -148,6 +153,11 @@ class Tree:
 
     def reads(self, leaf: Operator) -> bool:
         return any(node.operator is leaf for _, node in self.walk())
+
+    @functools.cached_property
+    def written_weights(self) -> tuple[float, ...] | None:
+        """The numbers that every use of `weights` shares, if they are written out."""
+        return next((node.values for _, node in self.walk() if node.values), None)
 
     def graft(self, path: Path, subtree: "Tree") -> "Tree":
         """This tree with `subtree` in place of the node at `path`."""

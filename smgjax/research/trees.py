@@ -197,7 +197,7 @@ def trace(formula: Formula) -> Callable[..., jax.Array]:
             if tree.reads(leaf) and leaf.name not in leaves:
                 raise SmgjaxError(f"The formula reads {leaf.name}: give it as {leaf.name}=.")
         u, v = jnp.asarray(u) * 1.0, jnp.asarray(v) * 1.0
-        params = tracing.initial_params(u.shape[-1])
+        params = tracing.initial_params(u.shape[-1], tree)
         if "weights" in leaves:
             params = params._replace(weights=jnp.asarray(leaves["weights"]))
         columns = [jnp.asarray(leaves.get(leaf.name, 0), u.dtype) for leaf in op.FEATURES]

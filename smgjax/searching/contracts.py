@@ -21,12 +21,14 @@ class Score(NamedTuple):
     Attributes:
         epochs: How long it was trained; 0 if it was not.
         note: Why it was rejected.
+        learned: The formula with its trained numbers written in.
     """
 
     status: Status
     fitness: float | None = None
     epochs: int = 0
     note: str | None = None
+    learned: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +48,11 @@ class Trial:
     @property
     def trained(self) -> bool:
         return self.score.epochs > 0
+
+    @property
+    def printed(self) -> str:
+        """The formula that earned the fitness, with its trained numbers."""
+        return self.score.learned or self.candidate.name
 
     def describe(self) -> dict[str, Any]:
         """A line of `candidates.jsonl`. It has no timing, so equal searches give equal files."""

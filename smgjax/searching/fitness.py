@@ -26,4 +26,4 @@ class Trained:
 
 
 def to_score(outcome: Outcome) -> Score:
-    return Score(outcome.status, outcome.fitness, outcome.epochs)
+    return Score(outcome.status, outcome.fitness, outcome.epochs, learned=outcome.learned or None)

@@ -90,4 +90,4 @@ def _still_rising(earlier: Score, latest: Outcome) -> bool:
 def _best_of(earlier: Score | None, latest: Score) -> Score:
     if earlier is None or earlier.fitness is None or latest.fitness is None:
         return latest
-    return latest._replace(fitness=max(earlier.fitness, latest.fitness))
+    return latest if latest.fitness > earlier.fitness else earlier._replace(epochs=latest.epochs)

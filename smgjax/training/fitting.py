@@ -9,8 +9,10 @@ import jax
 import numpy as np
 
 from smgjax.metrics.printing import to_text
-from smgjax.metrics.tracing import with_learned_values
+from smgjax.metrics.tracing import initial_weights
+from smgjax.metrics.trained import with_trained_numbers
 from smgjax.metrics.tree import Depends, Tree
+from smgjax.models.frozen import Frozen
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import PerUser
 from smgjax.training.jobs import Job, Outcome
@@ -50,7 +52,8 @@ def fit_group(
         model = schedule.model(group, index)
         if model.users is None:
             model = Model(*trainer.encoder.apply(None, data.interactions), model.scorer_params)
-        return _outcome(jobs[index], epoch, model, judge(jobs[index], model))
+        frozen = isinstance(trainer.encoder, Frozen)
+        return _outcome(jobs[index], epoch, model, judge(jobs[index], model), frozen)
 
     while due:
         if epoch < rush < min(due.values()):
@@ -78,14 +81,17 @@ def to_spec(trainer: Trainer, job: Job, epoch: int = 0) -> Spec:
     candidate = job.candidate
     program = trainer.scorer.encode(candidate.metric)
     rate = candidate.rate * (2 if epoch < job.rush else 1)
-    return Spec(program, np.float32(rate), np.float32(candidate.l2), np.uint32(job.seed))
+    weights = None
+    if isinstance(tree := candidate.metric, Tree):
+        weights = initial_weights(tree, trainer.dimensions), np.bool_(not tree.written_weights)
+    return Spec(program, np.float32(rate), np.float32(candidate.l2), np.uint32(job.seed), weights)
 
 
 def _next_validation(job: Job, epoch: int) -> int:
     return job.epochs if job.stopping is None else min(job.epochs, epoch + job.stopping.every)
 
 
-def _outcome(job: Job, epoch: int, model: Model, per_user: PerUser | None) -> Outcome:
+def _outcome(job: Job, epoch: int, model: Model, per_user: PerUser | None, frozen: bool) -> Outcome:
     metric = job.candidate.metric
     if per_user is None:
         return Outcome("diverged", epoch, None, job.candidate.name)
@@ -94,7 +100,7 @@ def _outcome(job: Job, epoch: int, model: Model, per_user: PerUser | None) -> Ou
         "ok",
         epoch,
         {name: float(values.mean()) for name, values in per_user.items()},
-        to_text(with_learned_values(metric, model.scorer_params))
+        to_text(with_trained_numbers(metric, model.scorer_params, weights=frozen))
         if isinstance(metric, Tree) and learns
         else job.candidate.name,
         per_user=per_user if "per_user" in job.keep else None,

@@ -41,7 +41,7 @@ class Outcome:
 
     Attributes:
         measures: Means over the judged users. None if training diverged.
-        learned: The formula with its learned constants at their trained values.
+        learned: The formula with its trained numbers written in, by `with_trained_numbers`.
         curve: The epoch and the NDCG of each validation.
         seconds: Wall time, divided among the candidates that were trained in step.
         collapsed: Whether a last training has not learned its own pairs. See `verdict.collapse`.

@@ -30,12 +30,17 @@ class Data(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """What tells one candidate from another. It is all data, so none of it is compiled."""
+    """What tells one candidate from another. It is all data, so none of it is compiled.
+
+    Attributes:
+        weights: For a formula, where its `weights` start, and whether they are trained from there.
+    """
 
     program: Any
     rate: Any
     l2: Any
     seed: Any
+    weights: tuple[Any, Any] | None = None
 
 
 class State(NamedTuple):
@@ -65,6 +70,8 @@ class Trainer:
     def init(self, data: Data, spec: Spec) -> State:
         encoder = self.encoder.init(_key(spec, _INIT_ENCODER), data.interactions, self.dimensions)
         scorer = self.scorer.init(_key(spec, _INIT_SCORER), self.dimensions)
+        if spec.weights is not None:
+            scorer = scorer._replace(weights=jnp.asarray(spec.weights[0]))
         return State(jnp.zeros((), jnp.int32), adam.begin(encoder), adam.begin(scorer))
 
     def advance(self, data: Data, spec: Spec, state: State, steps: Array | int) -> State:
@@ -112,6 +119,8 @@ class Trainer:
         )
         update = Update(spec.rate, spec.l2, state.step)
         encoder, of_scorer = self.encoder._step(state.encoder, pairs, batch, slopes, update)
+        if spec.weights is not None:
+            of_scorer = of_scorer._replace(weights=jnp.where(spec.weights[1], of_scorer.weights, 0))
         ends_epoch = (state.step + 1) % self.epoch_steps(data) == 0
         encoder = encoder._replace(params=self.encoder.project(encoder.params, ends_epoch))
         return State(state.step + 1, encoder, adam.descend(state.scorer, of_scorer, update))

@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -13,8 +14,10 @@ from hypothesis import strategies as st
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import MAX_LENGTH, FormulaError, parse
-from smgjax.metrics.printing import to_latex, to_text
-from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Kind, Operator
+from smgjax.metrics.printing import abridged, to_latex, to_text
+from smgjax.metrics.tracing import FormulaParams, trace
+from smgjax.metrics.trained import with_trained_numbers
+from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Depends, Kind, Operator
 from tests.metrics.oracle import random_trees
 
 CONSTANTS = st.one_of(
@@ -196,3 +199,38 @@ def test_the_manual_names_every_operator_and_its_example_runs(tmp_path):
     script = tmp_path / "example.py"
     script.write_text(example, encoding="utf-8")
     assert runpy.run_path(str(script))["tree"].size == 11
+
+
+def test_written_weights_are_shared_printed_once_and_not_trained():
+    tree = parse("dot(u * weights, v) - l2_norm(v * WEIGHTS(2, -0.5, 1e-7))")
+    text = "dot(hadamard(u, weights(2, -0.5, 1e-07)), v) - l2_norm(hadamard(v, weights))"
+    assert to_text(tree) == text and parse(text) == parse(tree) == tree
+    assert Depends.LEARNED not in tree.depends
+    u, v = jnp.array([1.0, 2, 0]), jnp.array([2.0, 6, 0])
+    assert trace(tree)(u, v) == pytest.approx(2 * 2 - 6 - 5)
+    with pytest.raises(SmgjaxError, match="has 3 weights, and the vectors have 2 dimensions"):
+        trace(tree)(u[:2], v[:2])
+
+
+def test_weights_of_the_widest_vectors_can_be_read_but_not_when_abridged():
+    text = f"dot(hadamard(u, weights({', '.join(['-1.234e-05'] * 4096)})), v)"
+    assert to_text(parse(text)) == text
+    assert abridged(f"Use {text}.") == "Use dot(hadamard(u, weights(…)), v)."
+    for wrong, message in [
+        (abridged(text), "numbers that were left out"),
+        ("dot(weights(1, u), v)", "a number for each dimension"),
+        ("dot(u * weights(1, 2), v * weights(2, 1))", "write their numbers once"),
+        (text.replace(",", "00000000000000000000000000000000000000000,"), "200000 with"),
+    ]:
+        with pytest.raises(SmgjaxError, match=message):
+            parse(wrong)
+
+
+def test_trained_numbers_are_written_as_plain_ones():
+    tree = parse("learned(1) * dot(u * weights, v) ** learned(0.5)")
+    params = FormulaParams(np.float32([0.23456, -1]), np.float32([0.123456, 3]))
+    found = [to_text(with_trained_numbers(tree, params, weights=each)) for each in (True, False)]
+    assert found == [
+        "1.235 * dot(hadamard(u, weights(0.1235, 3)), v) ** (-0.5)",
+        "1.235 * dot(hadamard(u, weights), v) ** (-0.5)",
+    ]
