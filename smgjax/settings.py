@@ -80,7 +80,8 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
             refuse(f"above {limits['above']}")
         if limits["most"] is not None and value > limits["most"]:
             refuse(f"at most {limits['most']}")
-    if limits["choices"] is not None:
+    is_own = Any in kinds and (not isinstance(value, str) or ".py" in value)
+    if limits["choices"] is not None and not is_own:
         if not isinstance(value, str) or value.lower() not in limits["choices"]:
             refuse("one of " + ", ".join(limits["choices"]))
         value = value.lower()

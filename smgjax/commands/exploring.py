@@ -13,10 +13,12 @@ from smgjax.commands.workbench import Workbench
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.scaling import split_scale
 from smgjax.runs import files, folder
+from smgjax.runs.identity import digest
 from smgjax.runs.results import FrontPoint, Moment, SearchProgress
 from smgjax.searching import loop
 from smgjax.searching.contracts import Findings, Method, Trial, best_first
 from smgjax.searching.methods import Kit, children
+from smgjax.searching.own import PURITY
 from smgjax.training.jobs import Candidate, Fit
 from smgjax.training.setup import Setup
 
@@ -57,6 +59,8 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
     stage = bench.progress.stage("Generation 0", plan.generations + 1)
     with stage, _logging(bench, plan, trials, timeline) as log:
         for number, new, state in itertools.islice(generations, plan.generations + 1):  # noqa: B007
+            if not isinstance(study.config.method, str):
+                _refuse_other_history(bench, number, new)
             seconds = bench.checkpoint.once(f"generation/{number}", lambda: bench.seconds("search"))
             best, trained = best_first([*best, *new])[:1], trained + sum(t.trained for t in new)
             if not best and not number:
@@ -80,6 +84,16 @@ def explore(bench: Workbench, study: Study, plan: Plan, method: Method) -> Explo
     return Exploration(trials, summarise(plan, trials, timeline), method.fitness.findings(state))
 
 
+def _refuse_other_history(bench: Workbench, number: int, trials: Sequence[Trial]) -> None:
+    """A user's proposer must repeat itself when a run resumes, or two searches would be mixed."""
+    proposed = digest([trial.candidate.name for trial in trials])
+    if bench.checkpoint.once(f"proposed/{number}", lambda: proposed) != proposed:
+        raise SmgjaxError(
+            f"The proposer's generation {number} is not what it was earlier in this run, so the "
+            f"run cannot resume. {PURITY} Another --out starts afresh."
+        )
+
+
 def _has_time(bench: Workbench, plan: Plan, timeline: Sequence[Moment]) -> bool:
     if (budget := plan.budget) is None:
         return True
@@ -93,6 +107,8 @@ def _has_time(bench: Workbench, plan: Plan, timeline: Sequence[Moment]) -> bool:
 def _all_failed(trials: Sequence[Trial]) -> str:
     counts = collections.Counter(trial.score.status for trial in trials)
     listed = ", ".join(f"{count} {status}" for status, count in counts.items())
+    if reason := "diverged" not in counts and next((t.score.note for t in trials), None):
+        return f"Every candidate failed ({listed}). The first was rejected: {reason}."
     return f"Every candidate failed ({listed}). A lower --rate may help."
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from smgjax.errors import SmgjaxError
 from smgjax.runs.record import Record
 from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS, children
+from smgjax.searching.methods import children, definition_of
 from smgjax.training.recipes import Recipe
 from smgjax.verdict import tuning
 
@@ -149,24 +149,24 @@ class Plan(Record):
 
 
 def search_share(config: SearchConfig, pairs: int) -> float:
-    return 1.0 if METHODS[config.method].published else min(1.0, SEARCH_PAIRS / pairs)
+    return 1.0 if definition_of(config.method).published else min(1.0, SEARCH_PAIRS / pairs)
 
 
 def has_finals(config: SearchConfig) -> bool:
     """Whether the best formulas are trained untuned, as the paper does it."""
-    return METHODS[config.method].published or not config.verdict
+    return definition_of(config.method).published or not config.verdict
 
 
 def make_plan(asked: SearchConfig, market: Market) -> Plan:
     """The most thorough plan that fits. What the user has set in `asked` is kept."""
     if asked.time_budget is not None:
         return _within(asked, market, asked.time_budget)
-    config = METHODS[asked.method].complete(asked)
+    config = definition_of(asked.method).complete(asked)
     whole = _priced(config, market, Thrift())
     budget = usual_budget(market.pairs)
     sized = asked.population is not None or asked.generations is not None
     seconds = market.spent + MARGIN * (whole.search_seconds + whole.ending_seconds)
-    if METHODS[asked.method].published or sized or seconds <= budget:
+    if definition_of(asked.method).published or sized or seconds <= budget:
         return whole
     try:
         plan = _within(asked, market, budget)
@@ -181,7 +181,7 @@ def usual_budget(pairs: int) -> float:
 
 
 def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
-    config = dataclasses.replace(METHODS[asked.method].complete(asked), time_budget=budget)
+    config = dataclasses.replace(definition_of(asked.method).complete(asked), time_budget=budget)
     free = (budget - market.spent) / MARGIN
     large = market.pairs > SEARCH_PAIRS
     plans = [_priced(config, market, each) for each in (_LARGE_LADDER if large else _SMALL_LADDER)]
@@ -195,7 +195,7 @@ def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
     def fits(each: Plan) -> bool:
         return each.search_seconds + each.ending_seconds <= free
 
-    adapts = not METHODS[config.method].published
+    adapts = not definition_of(config.method).published
     population = plan.population
     while adapts and asked.population is None and population > _FEWEST_MEMBERS:
         if fits(with_size(population, 3)):
@@ -219,7 +219,7 @@ def _within(asked: SearchConfig, market: Market, budget: float) -> Plan:
 
 
 def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
-    definition = METHODS[config.method]
+    definition = definition_of(config.method)
     thrift = dataclasses.replace(
         thrift,
         share=min(1.0, max(thrift.share, _FEWEST_PAIRS / market.pairs)),

@@ -28,11 +28,12 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.runs import files, folder
-from smgjax.runs.identity import digest
+from smgjax.runs.identity import describe, digest
 from smgjax.runs.model import to_saved, write_model
 from smgjax.runs.results import SearchResult, Seconds
-from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS, children
+from smgjax.searching import own
+from smgjax.searching.config import METHOD_NAMES, SearchConfig
+from smgjax.searching.methods import children, definition_of
 from smgjax.settings import distribute, to_path
 from smgjax.training import hosts
 from smgjax.training.components import with_components
@@ -53,7 +54,7 @@ def search(
     Args:
         data: A name, the path of a file or a folder, a pandas or Polars frame, or a SciPy matrix.
         out: The run folder. By default, one under `runs/` named after the data and the settings.
-        **settings: The flags of `smgjax search`.
+        **settings: The flags of `smgjax search`. `method` may also be a `research.Proposer`.
     """
     return _search(data, out, settings)[0]
 
@@ -64,14 +65,15 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
     configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
     asked, reading, training, compute = configs
     start_jax(compute)
-    definition = METHODS[asked.method]
+    definition = definition_of(asked.method)
     recipe = training.recipe or definition.recipe
     training = with_components(dataclasses.replace(training, recipe=recipe))
     against = None if asked.against is None else parse(asked.against, training.operators)
     earlier = read_earlier(asked.start_from, training)
+    progress = Progress(compute.progress and hosts.is_leader())
+    asked, method = _with_proposer(asked, training, progress)
     named = None if against is None else to_text(against)
     config = dataclasses.replace(definition.complete(asked), against=named)
-    progress = Progress(compute.progress and hosts.is_leader())
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
     share: dict[str, Any] = {
@@ -88,28 +90,42 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
     setup = study.search_setup(study.development)
     choose_schedule(compute, setup.route, workload(setup, dataset.final()), children(config))
     starts = asked.start_from and digest([each.describe() for each in earlier.candidates])
-    described = vars(config) | vars(training) | {"starts": starts}
+    described = vars(config) | vars(training) | {"method": method, "starts": starts}
     wanted = run_config("search", data, dataset, reading, described)
     if out is None:
-        out = default_out(wanted, wanted.settings["encoder"], config.method)
+        out = default_out(wanted, wanted.settings["encoder"], method)
 
     def other_folds() -> Iterator[Differences]:
         for number, fold in enumerate(dataset.folds()[1:], 2):
             progress.say(f"Fold {number} of {len(dataset.folds())}.")
-            own = {"progress": False, "start_from": _earlier_fold(asked.start_from, number)}
-            yield _search(fold, _fold(out, number), settings | share | own)[1]
+            changes = {"progress": False, "start_from": _earlier_fold(asked.start_from, number)}
+            yield _search(fold, _fold(out, number), settings | share | changes)[1]
 
     with open_workbench(wanted, out, compute, progress, began) as bench:
         progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
         try:
-            own = dataclasses.replace(asked, **share)
-            result = _run(bench, study, own, dataset, os.fspath(out), other_folds)
+            one_fold = dataclasses.replace(asked, **share)
+            result = _run(bench, study, one_fold, dataset, os.fspath(out), other_folds)
         except KeyboardInterrupt:
             progress.say(f"Interrupted. {progress.best}The same command resumes {out}.")
             leave_report(bench.folder, training.operators, progress)
             raise
         leave_report(bench.folder, training.operators, progress)
         return result, bench.checkpoint.read("differences")
+
+
+def _with_proposer(
+    asked: SearchConfig, training: TrainingConfig, progress: Progress
+) -> tuple[SearchConfig, str]:
+    """The config with any proposer of the user's loaded and tried, and the method as recorded."""
+    if isinstance(asked.method, str) and asked.method in METHOD_NAMES:
+        return asked, asked.method
+    proposer = own.load_proposer(asked.method)
+    name, contents = type(proposer).__name__, digest(describe(own.members(proposer)))
+    size = len(own.first_generation(proposer, training.seed, training.operators))
+    if asked.population not in (None, size):
+        progress.notice(f"--population has no effect: {name} starts with {size:,} formulas.")
+    return dataclasses.replace(asked, method=proposer, population=size), f"{name}#{contents[:12]}"
 
 
 def _fold(run: Any, number: int) -> Path:

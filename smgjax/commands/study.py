@@ -17,7 +17,7 @@ from smgjax.metrics.tree import Tree
 from smgjax.runs import files, folder
 from smgjax.runs.results import SearchResult
 from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS, Definition
+from smgjax.searching.methods import Definition, definition_of
 from smgjax.settings import to_path
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.freedom import Freedom, freedom
@@ -48,7 +48,7 @@ class Study:
 
     @property
     def definition(self) -> Definition:
-        return METHODS[self.config.method]
+        return definition_of(self.config.method)
 
     @property
     def lexical(self) -> bool:

@@ -91,10 +91,18 @@ class Operator:
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """A well-typed formula, or a part of one.
+    """A well-typed formula, or a part of one. It never changes, and can be compared and hashed.
 
     Attributes:
         values: For the leaf `weights`, its numbers if they are written out. It is then not trained.
+
+    Example:
+        >>> tree, donor = parse("dot(u, v)"), parse("cos(u, unit(v))")
+        >>> parts = dict(donor.walk())
+        >>> parts[(1,)].kind.value, parts[(1,)].size
+        ('vector', 2)
+        >>> to_text(tree.graft((1,), parts[(1,)]))
+        'dot(u, unit(v))'
     """
 
     operator: Operator
@@ -121,6 +129,7 @@ class Tree:
 
     @property
     def kind(self) -> Kind:
+        """Whether it gives a vector or a scalar."""
         return self.operator.output
 
     @functools.cached_property
@@ -146,7 +155,7 @@ class Tree:
         return depends
 
     def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Tree"]]:
-        """Every node with its path, in prefix order."""
+        """Every node in prefix order, with its path: the child indices that lead to it."""
         yield path, self
         for index, child in enumerate(self.children):
             yield from child.walk((*path, index))

@@ -8,11 +8,11 @@ from typing import Any
 from smgjax.datasets.config import DataConfig
 from smgjax.runs.folder import IN_MEMORY, RunConfig
 from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS
+from smgjax.searching.methods import definition_of
 from smgjax.training.config import TrainingConfig
 
 _ALWAYS = ("method", "encoder", "dimensions", "k", "seed")
-_COMPONENTS = ("operators", "encoder", "loss")
+_COMPONENTS = ("method", "operators", "encoder", "loss")
 
 
 def command(config: RunConfig, out: str | None = None) -> str:
@@ -43,7 +43,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         for each in (SearchConfig, TrainingConfig, DataConfig)
         for field in dataclasses.fields(each)
     }
-    defaults |= METHODS[saved["method"]].defaults | {"operators": []}
+    defaults |= definition_of(saved["method"]).defaults | {"operators": []}
     if saved["time_budget"] and saved["generations"] == (config.plan or {})["generations"]:
         defaults["generations"] = None  # Left out, the budget would choose them.
     names = [

@@ -1,24 +1,30 @@
 """The settings of a search."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from smgjax.settings import Config, setting
 
 METHOD_NAMES = ("race", "es", "surrogate", "full", "random", "reinforce")
+MOST_POPULATION = 10**5
 
 
 @dataclass(frozen=True)
 class SearchConfig(Config):
     """Those left as None come from the method."""
 
-    method: str = setting(
+    method: str | Any = setting(
         "race",
         "race is ours. The paper's: es (early stopping), surrogate, and full (vanilla evolution), "
-        "and its baselines random and reinforce (AutoLossGen).",
+        "and its baselines random and reinforce (AutoLossGen). Or a proposer of your own, as "
+        "FILE.py:NAME.",
         choices=METHOD_NAMES,
     )
     population: int | None = setting(
-        None, "Formulas kept. Default: 24 in race, and 50 in the others.", least=1, most=10**5
+        None,
+        "Formulas kept. Default: 24 in race, and 50 in the others.",
+        least=1,
+        most=MOST_POPULATION,
     )
     generations: int | None = setting(
         None,
@@ -41,7 +47,8 @@ class SearchConfig(Config):
     )
     language: str | None = setting(
         None,
-        "The paper's 13 operators, or the wide language. Default: wide in race.",
+        "The paper's 13 operators, or the wide language. Default: wide in race, and for a proposer "
+        "of your own.",
         choices=("paper", "wide"),
     )
     lexical: bool = setting(True, "Where there is text, let formulas read BM25 as `lexical`.")

@@ -21,6 +21,7 @@ from smgjax.searching.contracts import Equivalence, Fitness, Method, Proposer, T
 from smgjax.searching.evolution import Evolution, RandomSearch
 from smgjax.searching.fitness import Trained
 from smgjax.searching.halving import REDUCTION, Halving, round_epochs
+from smgjax.searching.own import OwnProposer
 from smgjax.training.freedom import Freedom
 from smgjax.training.jobs import Candidate, Fit, Job
 from smgjax.training.recipes import Recipe
@@ -102,6 +103,10 @@ def _breeding(kit: Kit) -> Proposer:
     )
 
 
+def _own(kit: Kit) -> Proposer:
+    return OwnProposer(kit.config.method, kit.language, kit.setup.candidate, kit.seed)
+
+
 def _early_stopping(kit: Kit) -> Fitness:
     epochs = kit.config.proxy_epochs or 1
     return Trained(kit.fit, lambda candidate: Job(candidate, kit.seed, epochs))
@@ -132,6 +137,11 @@ def _mec(kit: Kit) -> Equivalence:
 
 def _mec_with_gradient(kit: Kit) -> Equivalence:
     return dataclasses.replace(_mec(kit), admit=screening.with_gradient(kit.probe))
+
+
+def _mec_within_limits(kit: Kit) -> Equivalence:
+    reason = f"a formula must read u and v, in at most {kit.language.max_operations} operators"
+    return screening.restricted(_mec(kit), kit.language.admits, reason)
 
 
 def _screen(kit: Kit) -> Equivalence:
@@ -232,3 +242,15 @@ METHODS = {
     "random": Definition(_random, _early_stopping),
     "reinforce": Definition(_controller, _early_stopping, _mec_with_gradient),
 }
+
+_OWN = Definition(
+    _own,
+    _early_stopping,
+    _mec_within_limits,
+    defaults=_PUBLISHED | {"language": "wide", "mutation_ratio": 1.0},
+)
+
+
+def definition_of(method: Any) -> Definition:
+    """Of a method's name, of a user's proposer, or of what a run folder recorded for one."""
+    return METHODS.get(method, _OWN) if isinstance(method, str) else _OWN

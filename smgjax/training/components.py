@@ -59,23 +59,23 @@ def load_operators(given: Any) -> tuple[Operator, ...]:
 
 
 def _component(value: Any, kind: type[T]) -> T:
-    found = _load(value) if isinstance(value, str) else value
+    found = load_reference(value) if isinstance(value, str) else value
     if isinstance(found, type) and issubclass(found, kind):
-        with _blamed(f"{found.__name__}()"):
+        with blamed(f"{found.__name__}()"):
             found = found()
     if not isinstance(found, kind):
         raise SmgjaxError(f"Expected a smgjax.{kind.__name__}, not {value!r}.")
     return found
 
 
-def _load(reference: str) -> Any:
+def load_reference(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         raise SmgjaxError(f"Expected FILE.py:NAME, not {reference!r}.")
     path = to_path(file, "FILE.py").resolve()
     if not path.is_file():
         raise SmgjaxError(f"There is no file {file}.")
-    with _blamed(f"Running {file}"):
+    with blamed(f"Running {file}"):
         module = _module(path, path.read_bytes())
     if not hasattr(module, name):
         raise SmgjaxError(f"{file} does not define {name!r}.{suggestion(name, vars(module))}")
@@ -92,7 +92,7 @@ def _module(path: Path, source: bytes) -> ModuleType:
 
 
 @contextlib.contextmanager
-def _blamed(what: str) -> Iterator[None]:
+def blamed(what: str) -> Iterator[None]:
     """Turns an exception in the user's code into a message, with the exception as its cause."""
     try:
         yield
@@ -123,9 +123,9 @@ def _expect(what: str, found: Any, wanted: Any, advice: str) -> None:
 def _check_function(what: str, function: Any, given: list[Any], wanted: Any, advice: str) -> None:
     """Traces a function and its gradient, which compiles nothing."""
     what = f"{what}, given {' and '.join(map(_spelled, given))},"
-    with _blamed(what):
+    with blamed(what):
         _expect(what, jax.eval_shape(function, *given), wanted, advice)
-    with _blamed(f"{what} has no gradient: it"):
+    with blamed(f"{what} has no gradient: it"):
         jax.eval_shape(jax.grad(lambda arguments: function(*arguments).sum()), given)
 
 
@@ -147,7 +147,7 @@ def _check_operator(operator: Operator, dimensions: int) -> None:
     given = [shapes[kind] for kind in (*operator.inputs, *[Kind.SCALAR] * operator.constant)]
     advice = "Keep the leading axes, and reduce a vector with axis=-1."
     _check_function(what, operator.apply, given, shapes[operator.output], advice)
-    with _blamed(f"{what} has a `latex` with a place {{}} for each argument, but filling it"):
+    with blamed(f"{what} has a `latex` with a place {{}} for each argument, but filling it"):
         operator.latex.format(*"x" * len(given))
     if operator.expand is None or operator.apply is None:
         return
@@ -161,7 +161,7 @@ def _check_operator(operator: Operator, dimensions: int) -> None:
 
     rng = np.random.default_rng(0)
     arguments = [rng.standard_normal(each.shape, np.float32) for each in given]
-    with _blamed(f"The `expand` of {operator.name}"):
+    with blamed(f"The `expand` of {operator.name}"):
         expanded, defined = op.expand(operator, gate, *arguments), operator.apply(*arguments)
         compared = np.isfinite(defined)
         if not np.allclose(np.asarray(expanded)[compared], defined[compared], 1e-3, 1e-4):
@@ -177,7 +177,7 @@ def _check_encoder(encoder: Encoder, dimensions: int) -> None:
         raise SmgjaxError(
             f"{name} must be a dataclass with frozen=True, and eq=False if it holds an array."
         ) from None
-    with _blamed(f"The encoder {name}"):
+    with blamed(f"The encoder {name}"):
         tried = [_try_encoder(encoder, *size, dimensions) for size in _MADE_UP]
     if not (tried[0] and tried[1]):
         return
