@@ -4,19 +4,22 @@ import dataclasses
 import enum
 import inspect
 import re
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import smgjax
 from smgjax.cli.commands import COMMANDS
 from smgjax.cli.flags import description, fields_of
 
-_SECTION = re.compile(r"\n\n(?:Args|Attributes):\n")
+_SECTION = re.compile(r"\n\n(Args|Attributes|Returns|Example):\n")
 _ENTRY = re.compile(r"^    (\S+): (.*(?:\n {8}.*)*)", re.M)
 _ONLY = {
     "Operator": ("name", "inputs", "output", "apply", "latex", "constant", "expand"),
     "Interactions": ("users", "items", "pair_users", "pair_items", "starts"),
+    "Tree": ("kind", "size", "walk()", "graft()"),
 }
 """All that is public of the classes that hold more."""
 
@@ -25,35 +28,49 @@ def public_fields(kind: type) -> list[str]:
     """The fields, or the members, that a program may rely on."""
     if issubclass(kind, enum.Enum):
         return [each.name for each in kind]
+    if kind.__name__ in _ONLY:
+        return [name for name in _ONLY[kind.__name__] if not name.endswith("()")]
     own = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else ()
-    return list(_ONLY.get(kind.__name__) or own or getattr(kind, "_fields", ()))
+    return list(own or getattr(kind, "_fields", ()))
 
 
 def public_methods(kind: type) -> list[str]:
     if kind.__name__ in _ONLY:
-        return []
+        return [name.removesuffix("()") for name in _ONLY[kind.__name__] if name.endswith("()")]
     ours = [base for base in kind.__mro__ if base.__module__.startswith("smgjax")]
     names = (name for base in ours for name in vars(base) if not name.startswith("_"))
     return [name for name in dict.fromkeys(names) if inspect.isroutine(getattr(kind, name, None))]
 
 
-def public(test: Callable[[Any], bool]) -> dict[str, Any]:
-    found = {name: getattr(smgjax, name) for name in smgjax.__all__}
+def public(test: Callable[[Any], bool], module: ModuleType = smgjax) -> dict[str, Any]:
+    found = {name: getattr(module, name) for name in module.__all__}
     return {name: value for name, value in found.items() if test(value)}
 
 
 def functions(_: Path) -> str:
     blocks = []
     for name, function in public(inspect.isfunction).items():
-        signature = inspect.signature(function)
-        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
         summary, entries = _docstring(function)
+        gives = inspect.signature(function).return_annotation.__name__
         blocks += [
-            f"### `{name}{inspect.Signature(bare)}`",
-            f"{summary} It returns `{signature.return_annotation.__name__}`.",
-            "\n".join(f"- `{word}`: {text}" for word, text in entries.items()),
+            f"### `{name}{_parameters(function)}`",
+            f"{summary} It returns `{gives}`.",
+            _bullets(entries),
         ]
     return "\n\n".join(blocks)
+
+
+def research(_: Path) -> str:
+    blocks = []
+    for name, function in public(inspect.isfunction, smgjax.research).items():
+        blocks += [f"### `{name}{_parameters(function)}`", *_in_full(function)]
+    for name, kind in public(inspect.isclass, smgjax.research).items():
+        fields = {each: _docstring(getattr(kind, each))[0] for each in public_fields(kind)}
+        blocks += [f"### `{name}`", _docstring(kind)[0], _bullets(fields), _example(kind)]
+        for each in public_methods(kind):
+            method = getattr(kind, each)
+            blocks += [f"#### `{name}.{each}{_parameters(method)}`", *_in_full(method)]
+    return "\n\n".join(filter(None, blocks))
 
 
 def classes(_: Path) -> str:
@@ -83,11 +100,37 @@ def flags(_: Path) -> str:
     )
 
 
+def _sections(value: Any) -> dict[str, str]:
+    """A docstring by its headings. Its prose has none."""
+    parts = ["", *_SECTION.split(inspect.cleandoc(value.__doc__))]
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
 def _docstring(value: Any) -> tuple[str, dict[str, str]]:
     """Its prose on one line, and what it says of each argument or attribute."""
-    prose, *section = _SECTION.split(inspect.cleandoc(value.__doc__))
-    entries = {word: " ".join(text.split()) for word, text in _ENTRY.findall("".join(section))}
-    return " ".join(prose.split()), entries
+    sections = _sections(value)
+    found = _ENTRY.findall(sections.get("Args") or sections.get("Attributes", ""))
+    return " ".join(sections[""].split()), {word: " ".join(text.split()) for word, text in found}
+
+
+def _in_full(function: Any) -> list[str]:
+    summary, entries = _docstring(function)
+    gives = " ".join(_sections(function).get("Returns", "").split())
+    return [summary, _bullets(entries), gives and f"Returns: {gives}", _example(function)]
+
+
+def _example(value: Any) -> str:
+    text = textwrap.dedent(_sections(value).get("Example", ""))
+    return text and f"```pycon\n{text}\n```"
+
+
+def _parameters(function: Any) -> inspect.Signature:
+    given = inspect.signature(function).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in given if p.name != "self"])
+
+
+def _bullets(entries: dict[str, str]) -> str:
+    return "\n".join(f"- `{word}`: {text}" for word, text in entries.items())
 
 
 def _table(columns: list[str], rows: list[list[str]]) -> str:
@@ -97,4 +140,4 @@ def _table(columns: list[str], rows: list[list[str]]) -> str:
     return "\n".join([head, "|---" * len(columns) + "|", *body])
 
 
-PARTS = {"functions": functions, "classes": classes, "flags": flags}
+PARTS = {"functions": functions, "classes": classes, "research": research, "flags": flags}

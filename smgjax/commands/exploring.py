@@ -90,7 +90,7 @@ def _refuse_other_history(bench: Workbench, number: int, trials: Sequence[Trial]
     if bench.checkpoint.once(f"proposed/{number}", lambda: proposed) != proposed:
         raise SmgjaxError(
             f"The proposer's generation {number} is not what it was earlier in this run, so the "
-            f"run cannot resume. {PURITY} Another --out starts afresh."
+            f"run cannot resume. If you have changed it, choose another --out. {PURITY}"
         )
 
 

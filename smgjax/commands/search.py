@@ -153,7 +153,8 @@ def _run(
     before = bench.elapsed()
     plan = _plan(bench, study, asked, _searches(asked, dataset))
     bench.begin(plan.to_dict())
-    if (saved := bench.finished_result()) is not None:
+    saved = bench.finished_result()
+    if saved is not None and isinstance(study.config.method, str):
         return dataclasses.replace(saved, out=out)
     _announce(bench.progress, study, plan)
     with bench.timing("search", already=bench.elapsed() - before):
@@ -163,6 +164,8 @@ def _run(
         found = exploring.explore(
             bench, study, plan, exploring.build_method(study, plan, setup, fit)
         )
+    if saved is not None:  # Only a replay shows that a user's proposer is the one that ran here.
+        return dataclasses.replace(saved, out=out)
     searched = bench.checkpoint.once(
         f"searched/{plan.generations}", lambda: bench.seconds("search")
     )

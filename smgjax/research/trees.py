@@ -178,8 +178,8 @@ def trace(formula: Formula) -> Callable[..., jax.Array]:
     Returns:
         `score(u, v, **leaves)`. `u` and `v` broadcast against each other, and have their
         dimensions on the last axis, which the scores lack. Any other leaf that the formula reads
-        is given by name: `popularity` and `lexical` in the shape of the scores, and `weights`,
-        which is all ones if left out, as one vector.
+        is given by name: `popularity` and `lexical` in the shape of the scores, and `weights`
+        as one vector. Left out, `weights` has the numbers that the formula gives it, or ones.
 
     Example:
         >>> import jax.numpy as jnp

@@ -25,6 +25,7 @@ PURITY = (
 )
 
 _METHODS = {"init": ("rng",), "ask": ("state", "rng"), "tell": ("state", "formulas", "fitness")}
+_OF_PROTOCOLS = ("_abc_impl", "_is_protocol", "_is_runtime_protocol")
 
 
 def load_proposer(given: Any) -> Any:
@@ -51,12 +52,13 @@ def load_proposer(given: Any) -> Any:
 
 
 def members(proposer: Any) -> dict[str, Any]:
-    """Its attributes and its methods' functions, which decide what it proposes."""
-    names = [name for name in dir(proposer) if not name.startswith(("__", "_abc_", "_is_"))]
+    """Its attributes and its methods' functions, which tell one proposer from another."""
+    names = [name for name in dir(proposer) if not name.startswith("__")]
     found = {name: inspect.getattr_static(proposer, name, None) for name in names}
     return {
         name: getattr(proposer, name, None) if inspect.isdatadescriptor(value) else value
         for name, value in found.items()
+        if name not in _OF_PROTOCOLS
     }
 
 

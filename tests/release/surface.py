@@ -1,16 +1,28 @@
 """The public surface as lines. `python -m tests.release.surface` adds new ones to the list."""
 
+import importlib
 import inspect
 import json
 from pathlib import Path
 
 from experiments import reference
+from smgjax import research
 from smgjax.cli.commands import COMMANDS
 from smgjax.cli.flags import fields_of
 from smgjax.settings import plain_type
 
 PROMISED = Path(__file__).with_name("surface.json")
 _BUILT_BY_USERS = ("Operator", "Loss", "Lookup")
+_TAUGHT = (
+    "metrics.parsing.parse",
+    "metrics.printing.to_text",
+    "metrics.printing.to_latex",
+    "metrics.simplifying.simplify",
+    "metrics.simplifying.simplify_for_ranking",
+    "metrics.simplifying.frozen",
+    "metrics.tracing.trace",
+)
+"""What docs/formulas.md imports by its module."""
 
 
 def promised():
@@ -24,7 +36,17 @@ def offered():
         **{name: set(_function(each)) for name, each in functions.items()},
         **{name: set(_class(each)) for name, each in classes.items()},
         **{f"smgjax {name}": set(_flags(each)) for name, each in COMMANDS.items()},
+        **{name: set(_arguments(_imported(name))) for name in _TAUGHT},
+        **{
+            f"research.{name}": set(_class(each) if inspect.isclass(each) else _arguments(each))
+            for name, each in reference.public(callable, research).items()
+        },
     }
+
+
+def _imported(name):
+    module, _, function = name.rpartition(".")
+    return getattr(importlib.import_module(f"smgjax.{module}"), function)
 
 
 def _arguments(function, name=""):

@@ -3,7 +3,9 @@ import itertools
 import random
 import shutil
 import sys
+import types
 
+import jax
 import numpy as np
 import pytest
 
@@ -222,3 +224,18 @@ def test_a_proposer_that_does_not_repeat_itself_cannot_resume(log, tmp_path, mon
     with pytest.raises(SmgjaxError, match="generation 1 is not what it was"):
         smgjax.search(log, out=tmp_path, method=changed(ask=ask), **SETTINGS)
     assert (tmp_path / "candidates.jsonl").read_text() == before.read_text()
+
+
+def test_a_finished_run_is_not_handed_to_a_proposer_that_has_changed_inside(log, tmp_path):
+    def search(seed):
+        proposer = changed(
+            key=jax.random.key(0),
+            helper=types.SimpleNamespace(seed=seed),
+            ask=lambda self, state, rng: random_formulas(self.helper.seed, 3),
+        )
+        return smgjax.search(log, out=tmp_path, method=proposer, **SETTINGS)
+
+    first = search(0)
+    with pytest.raises(SmgjaxError, match="generation 0 is not what it was"):
+        search(1)
+    assert search(0) == first

@@ -61,6 +61,7 @@ def test_a_traced_formula_takes_its_other_leaves_by_name():
     score = trace("dot(weights * u, v) + 10 * lexical")
     assert score([1, 2], [3, 4], lexical=0.5) == 16
     assert score([1, 2], [3, 4], lexical=0.5, weights=jnp.array([2.0, 0.0])) == 11
+    assert trace("dot(weights(2, 0.5) * u, v)")([1, 2], [3, 4]) == 10
     with pytest.raises(SmgjaxError, match="give it as lexical="):
         score([1, 2], [3, 4])
     with pytest.raises(SmgjaxError, match="Did you mean lexical"):
