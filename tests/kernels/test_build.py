@@ -58,9 +58,7 @@ def test_under_the_address_sanitizer(kernels):
     assert b"__asan_report" in library.read_bytes()
 
 
-@pytest.mark.skipif(
-    not os.environ.get("SMGJAX_EVERY_BUILD"), reason="SMGJAX_EVERY_BUILD is not set"
-)
+@pytest.mark.slow
 @pytest.mark.parametrize(("lanes", "flags"), [(4, "-O1"), (8, "-O1 -march=native")])
 def test_with_narrower_vectors(kernels, lanes, flags):
     if lanes >= (widest := build._loaded().smgjax_lanes()):

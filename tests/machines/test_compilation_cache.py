@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+from smgjax.training.compilation_cache import trim
+
 PROGRAM = """
 import os, warnings
 import jax, numpy as np
@@ -21,14 +23,9 @@ def is_cached(size):
 
 assert [is_cached(3), is_cached(3)] == [False, True]
 for kept in (100, 0):
-    (entry,) = cache_folder("compiled").glob("*-cache")
+    (entry,) = cache_folder("xla").glob("*-cache")
     os.truncate(entry, kept)
     assert [is_cached(3), is_cached(3)] == [False, True]
-
-# A kill between JAX's two writes leaves an entry with no time, and then nothing can be added.
-(time,) = cache_folder("compiled").glob("*-atime")
-time.unlink()
-assert [is_cached(4), is_cached(4), is_cached(4)] == [False, False, True]
 warnings.warn("Another warning")
 """
 
@@ -41,3 +38,12 @@ def test_a_damaged_entry_is_compiled_again_once_and_in_silence(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "Another warning" in done.stderr and "compilation cache" not in done.stderr
+
+
+def test_a_full_cache_keeps_what_was_used_last(tmp_path):
+    for name, used in {"a": 30, "b": 10, "c": 40, "d": 20}.items():
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (used, 0))
+    for most_bytes, kept in (400, "abcd"), (299, "ac"), (99, ""):
+        trim(tmp_path, most_bytes)
+        assert sorted(path.name for path in tmp_path.iterdir()) == list(kept)

@@ -6,7 +6,6 @@ import pytest
 import smgjax
 from tests.commands import small
 from tests.reporting.runs import NAME, SETTINGS
-from tests.serving.server import missing
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +32,7 @@ def browser():
 
     program = shutil.which(os.environ.get("SMGJAX_CHROMIUM", "chromium"))
     if program is None:
-        missing("Chromium was not found on the path or in SMGJAX_CHROMIUM")
+        pytest.skip("Chromium was not found on the path or in SMGJAX_CHROMIUM")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

@@ -180,6 +180,7 @@ def test_a_pool_is_built_in_the_memory_of_one_block(monkeypatch):
     assert peak < 8e6  # A number for each pair would take 40 MB.
 
 
+@pytest.mark.slow
 def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):
     library = pytest.importorskip("sentence_transformers")
     from tokenizers import Tokenizer, models, pre_tokenizers

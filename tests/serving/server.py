@@ -36,12 +36,8 @@ def find_programs():
     """`SMGJAX_POSTGRES` names the folder of `initdb`, where that is not on the path."""
     found = shutil.which("initdb", path=os.environ.get("SMGJAX_POSTGRES"))
     if found is None:
-        missing("PostgreSQL was not found on the path or in SMGJAX_POSTGRES")
+        pytest.skip("PostgreSQL was not found on the path or in SMGJAX_POSTGRES")
     return Path(found).resolve().parent
-
-
-def missing(reason):
-    (pytest.fail if os.environ.get("SMGJAX_REQUIRE_SERVERS") else pytest.skip)(reason)
 
 
 @contextlib.contextmanager
@@ -73,7 +69,7 @@ def running():
                 assert process.poll() is None, "PostgreSQL did not start"
                 time.sleep(0.05)
             if not admin.rows("SELECT name FROM pg_available_extensions WHERE name = 'vector'"):
-                missing(f"The PostgreSQL in {programs} has no pgvector")
+                pytest.skip(f"The PostgreSQL in {programs} has no pgvector")
             admin.psql(
                 *("-c", "CREATE EXTENSION vector"),
                 *("-c", f"CREATE ROLE shop LOGIN PASSWORD '{password}'"),

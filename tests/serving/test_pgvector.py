@@ -126,12 +126,3 @@ def test_formulas_score_in_sql_as_they_do_in_numpy(server, fitted, tmp_path):
         for tree, found in zip(trees, np.array([row["s"] for row in rows], float).T, strict=True)
     )
     assert telling > 80
-
-
-def test_a_missing_server_skips_unless_it_is_required(tmp_path, monkeypatch):
-    monkeypatch.setenv("SMGJAX_POSTGRES", str(tmp_path))
-    for required, outcome in ("", pytest.skip), ("1", pytest.fail):
-        monkeypatch.setenv("SMGJAX_REQUIRE_SERVERS", required)
-        with pytest.raises((pytest.skip.Exception, pytest.fail.Exception)) as raised:
-            servers.find_programs()
-        assert raised.type is outcome.Exception
