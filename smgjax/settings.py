@@ -29,10 +29,16 @@ def setting(
     above: float | None = None,
     most: float | None = None,
     choices: Sequence[str] | None = None,
+    several: bool = False,
 ) -> Any:
-    """A dataclass field with a description and the values it accepts."""
+    """A dataclass field with a description and the values it accepts.
+
+    With `several`, its flag may be repeated, and then gives a list in place of the one value.
+    """
     limits = {"least": least, "above": above, "most": most, "choices": choices}
-    return dataclasses.field(default=default, metadata={"help": description, **limits})
+    return dataclasses.field(
+        default=default, metadata={"help": description, "several": several, **limits}
+    )
 
 
 def plain_type(field: dataclasses.Field[Any]) -> Any:

@@ -86,4 +86,4 @@ def with_second_holdout(dataset: Dataset) -> Dataset:
         csr_array((pairs.data[part], (pairs.row[part], pairs.col[part])), pairs.shape)
         for part in (~moved, moved)
     )
-    return dataclasses.replace(dataset, train=train, test=second)
+    return dataclasses.replace(dataset, train=train, test=second, log=None)

@@ -20,13 +20,22 @@ from smgjax.verdict.config import EvaluateConfig
 @dataclasses.dataclass(frozen=True)
 class Source:
     data: str = setting(
-        "demo", "demo, lastfm, gowalla, ml-1m, ml-100k, nfcorpus, or a file or a folder."
+        "demo",
+        "demo, lastfm, gowalla, ml-1m, ml-100k, nfcorpus, or a file, a folder or a glob.",
+        several=True,
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class Destination:
     out: str | None = setting(None, "The run folder. The same command again resumes it.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitDestination:
+    out: str | None = setting(
+        None, "A folder to write the split to, as train.csv, validation.csv and test.csv."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +68,8 @@ COMMANDS = {
         {"Evaluation": (Source, Destination, Printing, EvaluateConfig), **_TRAINS},
     ),
     "data": Command(
-        "Say how a data set is read and split.", {"Data": (Source, Printing, DataConfig)}
+        "Say how a data set is read and split.",
+        {"Data": (Source, SplitDestination, Printing, DataConfig)},
     ),
     "report": Command(
         "Write a search, finished or not, as one HTML page.",

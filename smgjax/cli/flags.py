@@ -1,5 +1,6 @@
 """absl flags, derived from the configs' fields."""
 
+import collections
 import dataclasses
 import textwrap
 import typing
@@ -12,17 +13,17 @@ from smgjax.cli.commands import Command
 from smgjax.errors import SmgjaxError
 from smgjax.settings import plain_type, suggestion
 
-_DEFINE = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
+_FLAGS = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
 
 
 def parse_flags(command: Command, words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     """The bare arguments, and the value of each flag that was given."""
-    values = flags.FlagValues()
-    for configs in command.groups.values():
-        for field in fields_of(configs):
-            define: Any = _DEFINE.get(plain_type(field), flags.DEFINE_string)
-            define = flags.DEFINE_multi_string if _repeats(field) else define
-            define(field.name, None, field.metadata["help"], flag_values=values)
+    values, given = flags.FlagValues(), collections.defaultdict[str, list[Any]](list)
+    fields = {each.name: each for group in command.groups.values() for each in fields_of(group)}
+    for name, field in fields.items():
+        define: Any = _FLAGS.get(plain_type(field), flags.DEFINE_string)
+        define(name, None, field.metadata["help"], flag_values=values)
+        _record(values[name], given[name])
     try:
         _, *arguments = values(["smgjax", *map(_with_underscores, words)])
     except flags.UnrecognizedFlagError as error:
@@ -33,9 +34,31 @@ def parse_flags(command: Command, words: Sequence[str]) -> tuple[list[str], dict
     if len(arguments) > bool(command.argument):
         raise SmgjaxError(
             f"Unexpected argument {arguments[bool(command.argument)]!r}. Write flags as "
-            "--name=value, and put a formula in quotes."
+            "--name=value, and put a formula or a glob in quotes."
         )
-    return arguments, {name: values[name].value for name in values if values[name].present}
+    return arguments, {name: _value(fields[name], own) for name, own in given.items() if own}
+
+
+def _record(flag: flags.Flag, seen: list[Any]) -> None:
+    """Notes every value that the flag is given, where absl keeps only the last."""
+    parse = flag.parse
+
+    def recorded(argument: Any) -> None:
+        parse(argument)
+        seen.append(flag.value)
+
+    flag.parse = recorded  # type: ignore[method-assign]
+
+
+def _value(field: dataclasses.Field[Any], given: list[Any]) -> Any:
+    if _is_list(field):
+        return given
+    first, *others = distinct = list(dict.fromkeys(given))
+    if others and not field.metadata["several"]:
+        raise SmgjaxError(
+            f"--{field.name} takes one value, and was given both {first!r} and {others[0]!r}."
+        )
+    return distinct if others else first
 
 
 def help_text(name: str, command: Command) -> str:
@@ -56,16 +79,18 @@ def description(field: dataclasses.Field[Any]) -> str:
     text, choices = field.metadata["help"], field.metadata["choices"]
     if choices and not all(choice in text for choice in choices):
         text += f" One of: {', '.join(choices)}."
-    if _repeats(field):
-        return text + " May be repeated."
-    return text if field.default is None else f"{text} Default: {str(field.default).lower()}."
+    if _is_list(field) or field.metadata["several"]:
+        text += " May be repeated."
+    if _is_list(field) or field.default is None:
+        return text
+    return f"{text} Default: {str(field.default).lower()}."
 
 
 def fields_of(configs: Sequence[type]) -> list[dataclasses.Field[Any]]:
     return [field for config in configs for field in dataclasses.fields(config)]
 
 
-def _repeats(field: dataclasses.Field[Any]) -> bool:
+def _is_list(field: dataclasses.Field[Any]) -> bool:
     return typing.get_origin(field.type) is Sequence
 
 

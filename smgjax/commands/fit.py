@@ -153,8 +153,7 @@ def _validate(
 
 def _train(bench: Workbench, setup: Setup, dataset: Dataset, job: Job) -> Outcome:
     """Nothing is held out. A few users are ranked, only to see that their scores are finite."""
-    pairs = dataset.all_pairs()
-    everything = limit_judged(dataset.holdout(pairs, pairs), _WATCHED_USERS)
+    everything = limit_judged(dataset.everything(), _WATCHED_USERS)
     with bench.progress.stage("Training on every row"):
         (outcome,) = fit_all(bench.fit(setup, everything, 1), [job])
     arrays = jax.tree.leaves(outcome.model)

@@ -1,6 +1,7 @@
 """What a `fit` takes over from an earlier run."""
 
 import dataclasses
+import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import NAMES
+from smgjax.datasets.sources import matches
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files, folder
 from smgjax.runs.folder import RunConfig
@@ -32,9 +34,10 @@ _PACE = (
 )
 _OF_ENCODER = ("layers", "terms", "vocabulary")
 _PATHS = (
-    *("data", "data_dir", "user_features", "queries", "documents", "pool_run", "text_model"),
+    *("data_dir", "user_features", "queries", "documents", "pool_run", "text_model"),
     *("query_vectors", "document_vectors", "query_ids", "document_ids"),
 )
+_OF_SPLIT = {"data", "split", "validation_split", "test_share", "validation_share"}
 _NOT_TAKEN = ("operators", "seeds")
 
 
@@ -73,9 +76,10 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
     elif taken.get("fixed_epochs") and "epochs" in given:
         taken["fixed_epochs"] = min(taken["fixed_epochs"], given["epochs"])
     if "data" not in given:
-        taken["data"] = _source(run, made)
+        taken["data"] = _sources(run, made)
+    taken |= _without_cuts(taken, given)
     for name in _PATHS:
-        if isinstance(taken.get(name), str) and not (name == "data" and taken[name] in NAMES):
+        if isinstance(taken.get(name), str):
             taken[name] = _from_here(run / made.started_in, taken[name])
     if given.get("encoder", taken["encoder"]) != taken["encoder"]:
         taken = {name: value for name, value in taken.items() if name not in _OF_ENCODER}
@@ -102,10 +106,21 @@ def _choice(run: Path, metric: str | None) -> dict[str, Any]:
 def _from_here(start: Path, path: str) -> str:
     """A path that was given in the folder `start`, if it is still there."""
     moved = not Path(path).is_absolute() and start.resolve() != Path.cwd()
-    return os.path.relpath(start.resolve() / path) if moved and (start / path).exists() else path
+    there = (start / path).exists() or matches(f"{glob.escape(str(start))}/{path}")
+    return os.path.relpath(start.resolve() / path) if moved and there else path
 
 
-def _source(run: Path, made: RunConfig) -> str:
+def _without_cuts(taken: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's dates need not lie within other data, and give way to another split."""
+    cuts = {"validation_from": None, "test_from": None}
+    if not any(taken.get(name) for name in cuts) or not given.keys() & _OF_SPLIT:
+        return {}
+    return cuts | {"split": "time"}
+
+
+def _sources(run: Path, made: RunConfig) -> str | list[str]:
     if made.source in folder.IN_MEMORY:
         raise SmgjaxError(f"{run} read a {made.source} in Python. Give today's rows as --data.")
-    return made.source
+    if made.source in NAMES and not made.other_sources:
+        return made.source
+    return [_from_here(run / made.started_in, each) for each in (made.source, *made.other_sources)]

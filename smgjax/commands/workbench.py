@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import os
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,8 @@ from smgjax.commands.progress import Progress
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
-from smgjax.datasets.load import load
+from smgjax.datasets.load import load, paths_of
+from smgjax.datasets.summary import losses
 from smgjax.runs import files, folder
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.folder import RunConfig
@@ -46,7 +47,7 @@ def open_data(data: Any, config: DataConfig, progress: Progress) -> Dataset:
         f"Data: {name}, with {summary.users:,} {users}, "
         f"{summary.items:,} {items} and {summary.pairs:,} pairs."
     )
-    for notice in dataset.notices:
+    for notice in (*losses(summary), *dataset.notices):
         progress.notice(notice)
     return dataset
 
@@ -67,23 +68,25 @@ def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset)
 def run_config(
     command: str, data: Any, dataset: Dataset, reading: DataConfig, settings: Mapping[str, Any]
 ) -> RunConfig:
-    source = os.fspath(data) if isinstance(data, str | os.PathLike) else dataset.name
+    source, *others = paths_of(data) or [dataset.name]
     summary = dataclasses.asdict(dataset.summary())
     flags = {
         name: value if isinstance(value, str | int | float | None) else folder.IN_PYTHON
         for name, value in vars(reading).items()
-    }
+    } | {"keep": list(reading.keep)}
     return RunConfig(
         *(command, describe(dict(settings)), summary["fingerprint"], source),
         *(flags, summary),
         versions=folder.versions(),
+        other_sources=others,
     )
 
 
 def default_out(config: RunConfig, *words: Any) -> Path:
     """A folder that the same command finds again, and that another command does not."""
     settings = folder.unusual(config.settings | {"generations": None})
-    names = [str(each).partition("#")[0] for each in (Path(config.source).stem, *words)]
+    stem = re.sub(r"[*?[\]]", "", Path(config.source).stem).strip("-_.") or "log"
+    names = [str(each).partition("#")[0] for each in (stem, *words)]
     return Path("runs", "-".join([*names, digest([config.fingerprint, settings])[:6]]))
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.clock import ROW_NUMBERS
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.filters import filtered
 from smgjax.datasets.ids import id_notices
 from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
-from smgjax.datasets.splits import split
+from smgjax.datasets.splits import split, without_replaced_parts
 from smgjax.errors import SmgjaxError
 
 
@@ -21,19 +22,17 @@ def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False
         lost = "".join(f" Dropped: {n:,} ({reason})." for reason, n in log.dropped.items())
         raise SmgjaxError(f"{name} has no rows with a user and an item.{lost}")
     rows = len(log) + sum(log.dropped.values())
-    if log.parts is not None and config.split != "auto":
-        log = dataclasses.replace(log, parts=None).noting(
-            f"--split={config.split} replaces the split that came with the data."
-        )
-    if config.test_share is not None and (log.parts is not None or config.split == "last"):
-        raise SmgjaxError("--test_share applies to --split=random and --split=time only.")
-    read, log = log, filtered(log, config)
-    parts, how = split(log, config)
-    train, validation, test = (_matrix(log, parts == part) for part in (TRAIN, VALIDATION, TEST))
-    merged = len(log) - train.nnz - validation.nnz - test.nnz
+    log = without_replaced_parts(log, config)
+    by_order = config.validation_split == "last" and log.times is None and not config.needs_times()
+    read, log = log, filtered(_in_row_order(name, log) if by_order else log, config)
+    assigned = split(log, config)
+    train, validation, test = (
+        _matrix(log, assigned.leading & (assigned.parts == part))
+        for part in (TRAIN, VALIDATION, TEST)
+    )
     dropped = dict(log.dropped)
-    if merged:
-        dropped["repeated pair"] = dropped.get("repeated pair", 0) + int(merged)
+    if merged := rows - sum(dropped.values()) - train.nnz - validation.nnz - test.nnz:
+        dropped["repeated pair"] = int(merged)
     dataset = Dataset(
         name,
         log.user_ids,
@@ -46,19 +45,34 @@ def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False
         read_as=log.read_as,
         rows=rows,
         dropped=dropped,
-        split=how,
+        split=assigned.how,
+        cuts={part: log.clock.show(time) for part, time in assigned.cuts.items()},
+        examples=log.examples,
+        log=dataclasses.replace(log, parts=assigned.parts, times=None if by_order else log.times),
     )
-    if config.min_rating is not None or config.k_core > 1:
+    if config.min_rating is not None or config.k_core > 1 or read.unkept_users:
         dataset = _with_filtered(dataset, read)
-    return dataclasses.replace(dataset, notices=(*log.notices, *_notices(dataset)))
+    notices = *log.notices, *assigned.notices, *_notices(dataset)
+    return dataclasses.replace(dataset, notices=notices)
+
+
+def _in_row_order(name: str, log: Log) -> Log:
+    """With the rows' numbers for times."""
+    if not log.ordered:
+        raise SmgjaxError(f"--validation_split=last needs times or rows in order: {name} has none.")
+    return dataclasses.replace(log, times=np.arange(len(log)), clock=ROW_NUMBERS)
 
 
 def _with_filtered(dataset: Dataset, read: Log) -> Dataset:
-    """Serving tells a filtered-out user from an unknown one, and offers no one what they have."""
+    """Serving tells a filtered-out user from an unknown one, and offers no one what they have.
+
+    A row that `--keep` left out, such as a view, does not say that the user has the item.
+    """
     user_kept = np.isin(read.user_ids, dataset.user_ids)
     item_kept = np.isin(read.item_ids, dataset.item_ids)
     pairs = _matrix(read, item_kept[read.items])[np.argsort(~user_kept, kind="stable")]
-    gone = tuple(read.user_ids[~user_kept].tolist())
+    pairs.resize((pairs.shape[0] + len(read.unkept_users), pairs.shape[1]))
+    gone = *read.user_ids[~user_kept].tolist(), *read.unkept_users
     return dataclasses.replace(dataset, filtered_ids=gone, unfiltered=pairs[:, item_kept])
 
 

@@ -3,7 +3,8 @@
 import codecs
 import dataclasses
 import io
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -45,25 +46,38 @@ class Body:
         return records(self.lines(), self.layout.separator, self.quoted, strict=strict)
 
 
-def copy_body(source: str, stream: IO[bytes], path: Path, config: DataConfig) -> Body:
-    """Writes the rows to `path`, and stops as soon as they pass a limit."""
+def blocks(source: str, stream: IO[bytes], config: DataConfig) -> Iterator[str]:
+    """The text in runs of whole lines."""
     encoding = "utf-8-sig" if codecs.lookup(config.encoding).name == "utf-8" else config.encoding
     try:
-        with io.TextIOWrapper(stream, encoding) as text, path.open("wb") as copy:
-            head = list(io.StringIO(_block(source, text, config)))
-            layout = detect(source, head, config)
-            block, rows, quoted = "".join(head[layout.data_starts :]), 0, False
-            while True:
-                copy.write(block.encode())
-                lines = block.split("\n")
-                rows += len(lines) - lines.count("")
-                quoted = quoted or '"' in block
-                limits.check_size(source, rows=rows, size=copy.tell())
-                if not (block := _block(source, text, config)):
-                    break
-            copy.write(b"\n")
+        with io.TextIOWrapper(stream, encoding) as text:
+            while block := _block(source, text, config):
+                yield block
     except UnicodeError:
         raise _not_text(source, config) from None
+
+
+def copy_text(source: str, text: Iterable[str], path: Path) -> tuple[int, bool]:
+    """Writes blocks up to the limits. Gives the lines that are filled, and if any has a quote."""
+    rows, quoted = 0, False
+    with path.open("wb") as copy:
+        for block in text:
+            copy.write(block.encode())
+            lines = block.split("\n")
+            rows += len(lines) - lines.count("")
+            quoted = quoted or '"' in block
+            limits.check_size(source, rows=rows, size=copy.tell())
+        copy.write(b"\n")
+    return rows, quoted
+
+
+def copy_body(source: str, stream: IO[bytes], path: Path, config: DataConfig) -> Body:
+    """Writes the rows of a table to `path`."""
+    text = blocks(source, stream, config)
+    head = list(io.StringIO(next(text, "")))
+    layout = detect(source, head, config)
+    first = "".join(head[layout.data_starts :])
+    rows, quoted = copy_text(source, itertools.chain([first], text), path)
     return Body(source, path, layout, quoted and config.quotes, rows)
 
 

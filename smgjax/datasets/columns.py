@@ -2,9 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from smgjax.datasets.config import DataConfig
+from smgjax.datasets.log import NotALogError
 from smgjax.errors import SmgjaxError
 
 # Usual names in the form that `plain` gives, in tiers. The first tier with a match decides, and
@@ -37,23 +38,53 @@ _USUAL = {
         "time eventtime date createdat eventdate orderdate invoicedate purchasedate",
     ),
 }
+# Columns that say which rows are no sign of interest, as returns and removals from a cart are not.
+_TELLING = {
+    "quantity": ("quantity qty", "orderquantity itemquantity quantityordered units", "amount"),
+    "event": (
+        "event eventtype eventname",
+        "action actiontype behavior behaviour behaviortype interaction interactiontype activity",
+        "transactiontype orderstatus status type",
+    ),
+}
+_WIDEST_WITHOUT_HEADER = 9
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Positions, from 0, of the columns to read. Ratings and times are read only when needed."""
+    """The columns to read, by the names that they have once staged.
 
-    user: int
-    item: int
-    rating: int | None
-    time: int | None
-    description: str
+    Those are the roles of `_USUAL` and `_TELLING`, and `keep0`, `keep1`, ... for the conditions.
+
+    Attributes:
+        places: Positions from 0, of those that are in the file.
+        constants: The values of those that its folders give.
+        labels: For all of them, the name in the header, or else the number from 1.
+        optional: Those that no flag has asked for. They never keep a file from being read.
+        may_be_matrix: Whether the table is wide, and nothing says that its first columns are ids.
+    """
+
+    places: dict[str, int]
+    constants: dict[str, str]
+    labels: dict[str, str]
+    optional: frozenset[str]
+    named: bool
+    width: int
+    may_be_matrix: bool
     notices: tuple[str, ...]
 
-    def places(self) -> dict[str, int]:
-        """The positions by the names that the columns have once staged."""
-        places = {"u": self.user, "i": self.item, "rating": self.rating, "time": self.time}
-        return {name: place for name, place in places.items() if place is not None}
+    def label(self, name: str) -> str:
+        return repr(self.labels[name]) if self.named else f"column {self.labels[name]}"
+
+    def roles(self) -> dict[str, str]:
+        return {role: plain(self.labels[role]) for role in _USUAL if role in self.labels}
+
+    def id_places(self) -> tuple[int | None, int | None]:
+        return self.places.get("user"), self.places.get("item")
+
+    def describe(self, *, times: bool = True) -> str:
+        shown = [role for role in self.roles() if times or role != "time"]
+        return ", ".join(f"{role}s from {self.label(role)}" for role in shown)
 
 
 def plain(name: str) -> str:
@@ -78,82 +109,123 @@ def user_column(names: Sequence[str], config: DataConfig) -> int:
     return (flagged or _by_name(dict(enumerate(names)))["user"] or [0])[0]
 
 
-def choose(source: str, first_row: Sequence[str], named: bool, config: DataConfig) -> Columns:
+def choose(
+    source: str,
+    first_row: Sequence[str],
+    named: bool,
+    config: DataConfig,
+    partitions: Mapping[str, str] | None = None,
+) -> Columns:
     """The columns of a table whose first row is its header if `named`, and else is data."""
-    if len(first_row) < 2:
-        raise SmgjaxError(f"{source} needs a column of users and a column of items.")
-    given: dict[str, int] = {}
-    for role in _USUAL:
-        if (flag := _flag(role, config)) is not None:
-            given[role] = _flagged(source, role, flag, first_row, named)
-    if len(set(given.values())) < len(given):
-        flags = ", ".join(f"--{role}_column" for role in given)
-        raise SmgjaxError(f"{flags} must name different columns.")
-    free = {place: cell for place, cell in enumerate(first_row) if place not in given.values()}
-    judgements = config.layout == "qrels"
-    if judgements and not named and len(first_row) == 4:
-        free.pop(1, None)  # TREC's second column means nothing.
-    matches = _by_name(free) if named else _by_position(free, given)
-    matches |= {role: [place] for role, place in given.items()}
+    width = len(first_row)
+    outside = {key: value for key, value in (partitions or {}).items() if key not in first_row}
+    cells = [*first_row, *outside] if named else first_row
+    if len(cells) < 2:
+        raise NotALogError(f"{source} needs a column of users and a column of items.")
+    matches = _matches(source, cells, named, config)
 
     def label(place: int) -> str:
-        return repr(first_row[place]) if named else f"column {place + 1}"
+        return repr(cells[place]) if named else f"column {place + 1}"
 
+    def doubt(role: str) -> str:
+        either = " or ".join(map(label, matches[role]))
+        cause = f"the {role} column could be {either}" if either else f"no {role} column is known"
+        return f"In {source}, {cause}. Name it with --{role}_column."
+
+    judgements = config.layout == "qrels"
     needed = {
         "user": True,
         "item": True,
         "rating": config.min_rating is not None or (judgements and bool(matches["rating"])),
-        "time": config.split in ("last", "time"),
+        "time": config.needs_times() or (config.validation_split == "last" and matches["time"]),
     }
-    chosen = {}
+    chosen, optional, notices = {}, {}, []
     for role in filter(needed.get, needed):
         if len(matches[role]) != 1:
-            doubt = " or ".join(map(label, matches[role]))
-            cause = f"the {role} column could be {doubt}" if doubt else f"no {role} column is known"
-            raise SmgjaxError(
-                f"In {source}, {cause}. Name it with --{role}_column. {_found(first_row, named)}"
-            )
+            kind = SmgjaxError if matches["user"] and matches["item"] else NotALogError
+            raise kind(f"{doubt(role)} {_found(cells, named)}")
         chosen[role] = matches[role][0]
-    notices = []
-    if matches["rating"] and "rating" not in chosen:
+    for number, condition in enumerate(config.conditions()):
+        chosen[f"keep{number}"] = _flagged(source, condition.flag, condition.column, cells, named)
+    settled = set(chosen.values())
+    if matches["rating"] and matches["rating"][0] not in settled:
         notices.append(
             f"Every row counts as a positive, whatever its value in {label(matches['rating'][0])}. "
             "--min_rating sets a threshold."
         )
-    if "time" not in chosen and ("time" in given or config.time_format):
-        notices.append("Times are used only by --split=time and --split=last.")
+    if "time" not in chosen and not judgements:
+        if len(matches["time"]) == 1:
+            optional["time"] = matches["time"][0]
+        elif matches["time"]:
+            notices.append(f"Times are left out. {doubt('time')}")
+    if named and not judgements:
+        free = {place: cell for place, cell in enumerate(cells) if place not in settled}
+        optional |= {name: own[0] for name, own in _by_name(free, _TELLING).items() if own}
+    unflagged = config.user_column is None and config.item_column is None
+    chosen |= optional
     return Columns(
-        chosen["user"],
-        chosen["item"],
-        chosen.get("rating"),
-        chosen.get("time"),
-        ", ".join(f"{role}s from {label(place)}" for role, place in chosen.items()),
-        tuple(notices),
+        places={name: place for name, place in chosen.items() if place < width},
+        constants={name: outside[cells[p]] for name, p in chosen.items() if p >= width},
+        labels={name: cells[place] if named else str(place + 1) for name, place in chosen.items()},
+        optional=frozenset(optional),
+        named=named,
+        width=width,
+        may_be_matrix=not named and unflagged and width > _WIDEST_WITHOUT_HEADER,
+        notices=tuple(notices),
     )
+
+
+def _matches(
+    source: str, cells: Sequence[str], named: bool, config: DataConfig
+) -> dict[str, list[int]]:
+    """For each role, the places that could have it."""
+    given: dict[str, int] = {}
+    for role in _USUAL:
+        if (flag := _flag(role, config)) is not None:
+            kind = NotALogError if role in ("user", "item") else SmgjaxError
+            given[role] = _flagged(source, f"--{role}_column={flag}", flag, cells, named, kind)
+    if len(set(given.values())) < len(given):
+        flags = ", ".join(f"--{role}_column" for role in given)
+        raise SmgjaxError(f"{flags} must name different columns.")
+    free = {place: cell for place, cell in enumerate(cells) if place not in given.values()}
+    if config.layout == "qrels" and not named and len(cells) == 4:
+        free.pop(1, None)  # TREC's second column means nothing.
+    matches = _by_name(free) if named else _by_position(free, given)
+    return matches | {role: [place] for role, place in given.items()}
 
 
 def _flag(role: str, config: DataConfig) -> str | None:
     return getattr(config, f"{role}_column")
 
 
-def _flagged(source: str, role: str, flag: str, first_row: Sequence[str], named: bool) -> int:
-    names = list(enumerate(first_row)) if named else []
-    places = [place for place, name in names if name == flag]
-    places = places or [place for place, name in names if plain(name) == plain(flag) != ""]
-    places = places or [place for place in range(len(first_row)) if str(place + 1) == flag]
-    if len(places) != 1:
-        cause = "is several columns; give its number" if places else "is not a column"
+def _flagged(
+    source: str,
+    flag: str,
+    column: str,
+    cells: Sequence[str],
+    named: bool,
+    missing: type[SmgjaxError] = SmgjaxError,
+) -> int:
+    names = list(enumerate(cells)) if named else []
+    places = [place for place, name in names if name == column]
+    places = places or [place for place, name in names if plain(name) == plain(column) != ""]
+    places = places or [place for place in range(len(cells)) if str(place + 1) == column]
+    if not places:
+        raise missing(f"In {source}, {flag} names no column. {_found(cells, named)}")
+    if len(places) > 1:
         raise SmgjaxError(
-            f"In {source}, --{role}_column={flag} {cause}. {_found(first_row, named)}"
+            f"In {source}, {flag} names several columns; give its number. {_found(cells, named)}"
         )
     return places[0]
 
 
-def _by_name(names: dict[int, str]) -> dict[str, list[int]]:
+def _by_name(
+    names: dict[int, str], usual: Mapping[str, Sequence[str]] = _USUAL
+) -> dict[str, list[int]]:
     def matching(tier: str) -> list[int]:
         return [place for place, name in names.items() if plain(name) in tier.split()]
 
-    return {role: next(filter(None, map(matching, tiers)), []) for role, tiers in _USUAL.items()}
+    return {role: next(filter(None, map(matching, tiers)), []) for role, tiers in usual.items()}
 
 
 def _by_position(cells: dict[int, str], given: dict[str, int]) -> dict[str, list[int]]:

@@ -1,8 +1,10 @@
 """How a data set is found, read, filtered and split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from smgjax.datasets.conditions import Condition, parse_condition, to_date, to_number
 from smgjax.errors import SmgjaxError
 from smgjax.settings import Config, setting
 
@@ -53,6 +55,9 @@ class DataConfig(Config):
     )
     quotes: bool = setting(True, "Whether double quotes enclose fields, or are part of them.")
     skip_bad_rows: bool = setting(False, "Skip and count the rows that cannot be read.")
+    keep: Sequence[str] = setting(
+        (), "Keep only these rows, as in 'Quantity>0' or 'event=cart,purchase'."
+    )
     min_rating: float | None = setting(None, "Keep only the rows rated at least this.")
     k_core: int = setting(
         1, "Drop users and items until each of those left has this many pairs.", least=1
@@ -63,6 +68,16 @@ class DataConfig(Config):
         "pairs after a time. auto keeps a split that comes with the data, and is random otherwise.",
         choices=SPLITS,
     )
+    validation_split: str = setting(
+        "auto",
+        "How validation is cut from the training rows: at random, each user's last ones (by time, "
+        "or else in the file's order), or all after a time. auto cuts it as the test was cut.",
+        choices=SPLITS,
+    )
+    validation_from: str | Any | None = setting(
+        None, "The date at which validation begins, as in 2024-03-01."
+    )
+    test_from: str | Any | None = setting(None, "The date at which the test begins.")
     test_share: float | None = setting(
         None, "Share of the pairs kept for the test. Default: 0.2, or 0.1 by time.", above=0
     )
@@ -126,8 +141,51 @@ class DataConfig(Config):
             share = getattr(self, name)
             if share is not None and share >= 1:
                 raise SmgjaxError(f"--{name} must be below 1, as in 0.2, not {share:g}.")
-        if self.split == "time" and self.share_for_test() + self.share_for_validation() >= 1:
+        object.__setattr__(self, "keep", tuple(each for each in self.keep if each != ""))
+        self.conditions()
+        for part in ("validation", "test"):
+            self._check_cut(part)
+        by_shares = self.validation_from is None and self.test_from is None
+        both = self.split == "time" and self.validation_split in ("auto", "time") and by_shares
+        if both and self.share_for_test() + self.share_for_validation() >= 1:
             raise SmgjaxError("--test_share and --validation_share leave nothing to train on.")
+
+    def _check_cut(self, part: str) -> None:
+        """From Python, it may be a date or a number. An empty one is none."""
+        given = getattr(self, name := f"{part}_from")
+        text = None if given is None else str(given).strip() or None
+        object.__setattr__(self, name, text)
+        if text is None:
+            return
+        if to_date(text) is None and to_number(text) is None:
+            raise SmgjaxError(
+                f"--{name} must be a date like 2024-03-01 or '2024-03-01 14:30', or a number like "
+                f"the log's times, not {text!r}."
+            )
+        if getattr(self, f"{part}_share") is not None:
+            raise SmgjaxError(f"Give --{name} or --{part}_share, and not both.")
+        for flag in ("split", "validation_split") if part == "validation" else ("split",):
+            if (method := getattr(self, flag)) not in ("auto", "time"):
+                raise SmgjaxError(f"--{name} cuts by time, and --{flag}={method} does not.")
+
+    def conditions(self) -> list[Condition]:
+        return [parse_condition(each) for each in self.keep]
+
+    def needs_times(self) -> str | None:
+        """A flag that cannot do without the rows' times, if there is one."""
+        flags = {
+            f"--split={self.split}": self.split in ("last", "time"),
+            "--test_from": self.test_from is not None,
+            "--validation_from": self.validation_from is not None,
+            "--validation_split=time": self.validation_split == "time",
+        }
+        return next(filter(flags.get, flags), None)
+
+    def test_method(self) -> str:
+        """How the test is cut, if it does not come with the data: random, last or time."""
+        if self.test_from is not None or self.validation_from is not None:
+            return "time"
+        return "random" if self.split == "auto" else self.split
 
     def asks_for_retrieval(self) -> str | None:
         """A flag that has the data read as judgements of documents for queries, if one does."""
@@ -136,7 +194,7 @@ class DataConfig(Config):
 
     def share_for_test(self) -> float:
         """`test_share`, or its default for this kind of split."""
-        return self.test_share or (0.1 if self.split == "time" else 0.2)
+        return self.test_share or (0.1 if self.test_method() == "time" else 0.2)
 
     def share_for_validation(self) -> float:
         """`validation_share`, or its default for a log."""

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.datasets.digests import digest_of
+from smgjax.datasets.events import Events
 from smgjax.datasets.holdout import Holdout
+from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
 from smgjax.datasets.parts import Parts
 from smgjax.datasets.summary import DataSummary
 
@@ -31,6 +33,9 @@ class Dataset(Parts):
         rows: Rows in the source, dropped ones included.
         dropped: Rows left out, by reason.
         split: A phrase that says how the parts were chosen.
+        cuts: The times at which `validation` and `test` begin, where they follow what is before.
+        examples: The source's first rows, as they were understood.
+        log: In a log, every row that the filters kept, in the first part that may know of it.
         filtered_ids: The users whom a filter left with no row.
         unfiltered: With a filter, every pair of the source whose item was kept. Its rows are those
             of `user_ids` and then those of `filtered_ids`.
@@ -50,6 +55,9 @@ class Dataset(Parts):
     rows: int | None = None
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     split: str = "as given"
+    cuts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    examples: tuple[dict[str, str], ...] = ()
+    log: Log | None = None
     filtered_ids: tuple[str, ...] = ()
     unfiltered: csr_array | None = None
     grades: csr_array | None = None
@@ -68,11 +76,26 @@ class Dataset(Parts):
 
     def development(self) -> Holdout:
         """What a search may see: learn from the training pairs, be scored on validation."""
-        return self.holdout(self.train, self.validation)
+        return Holdout(self.train, self.validation, self._events(TRAIN), **self.parts())
 
     def final(self) -> Holdout:
         """Learn from the training and validation pairs, and be scored on the test pairs."""
-        return self.holdout(_union(self.train, self.validation), self.test)
+        train = _union(self.train, self.validation)
+        return Holdout(train, self.test, self._events(VALIDATION), **self.parts())
+
+    def everything(self) -> Holdout:
+        """Learn from every pair, and be scored on the same."""
+        pairs = self.all_pairs()
+        return Holdout(pairs, pairs, self._events(TEST), **self.parts())
+
+    def _events(self, last_part: int) -> Events | None:
+        if self.log is None or self.log.parts is None:
+            return None
+        log = self.log.take(self.log.parts <= last_part)
+        if log.times is None:
+            return Events(self.train.shape, log.users, log.items)
+        times = log.clock.seconds(log.times)
+        return Events(self.train.shape, log.users, log.items, times, log.clock.has_dates)
 
     def all_pairs(self) -> csr_array:
         """Every pair, with the value 1."""
@@ -87,7 +110,10 @@ class Dataset(Parts):
 
     def summary(self) -> DataSummary:
         """Counts, and how they came about."""
-        stages = {"validation": self.development(), "test": self.final()}
+        stages = {
+            "validation": self.holdout(self.train, self.validation),
+            "test": self.holdout(_union(self.train, self.validation), self.test),
+        }
         pairs = int(self.all_pairs().nnz)
         return DataSummary(
             name=self.name,
@@ -108,6 +134,8 @@ class Dataset(Parts):
             fingerprint=self.fingerprint(),
             notices=self.notices,
             retrieval=self.by_query,
+            cuts=dict(self.cuts),
+            examples=self.examples,
         )
 
 

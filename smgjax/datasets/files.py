@@ -1,9 +1,9 @@
-"""Reads a path: one file, a zip archive, or a folder that may hold a ready-made split."""
+"""Reads the files of a log into one table, so that its times and ids are understood as a whole."""
 
 import contextlib
 import dataclasses
 import gzip
-import re
+import os
 import shutil
 import zipfile
 import zlib
@@ -14,53 +14,50 @@ from typing import IO, cast
 from smgjax.datasets import limits
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.delimited import stage_text
-from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log, join
+from smgjax.datasets.log import TEST, TRAIN, Log, NotALogError, some
 from smgjax.datasets.rows import to_log
-from smgjax.datasets.staging import Scratch, Staged, scratch
-from smgjax.datasets.typed import stage_parquet
+from smgjax.datasets.sources import Entry, Listing, Member, split_files
+from smgjax.datasets.staging import Scratch, Staged, querying, scratch
+from smgjax.datasets.typed import stage_feather, stage_json_lines, stage_parquet
+from smgjax.datasets.workbooks import sheets
 from smgjax.errors import SmgjaxError
 
-Entry = Path | zipfile.Path
+__all__ = ["Entry", "read_entry", "read_paths", "read_published", "reading", "split_files"]
 
-_PART_NAMES = {
-    TRAIN: r"(.*[-_. ])?train(ing)?([-_. ].*)?|data1\.txt",
-    VALIDATION: r"(.*[-_. ])?(val|valid|validation|dev)([-_. ].*)?",
-    TEST: r"(.*[-_. ])?test(ing)?([-_. ].*)?|test1\.txt",
-}
-_LOG_NAMES = r"(ratings|interactions)\..*|u\.data|user_artists\.dat|.*\.inter"
-_NOT_DATA = r"[._].*|(.*_)?(readme|licen[cs]e).*|.*\.(md|py|json|npz|npy|pdf|negative)"
 _DAMAGE = (OSError, EOFError, UnicodeError, NotImplementedError, zlib.error, zipfile.BadZipFile)
-_UNREAD = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".npz",
-    ".npy",
-    ".pkl",
-    ".tar",
-    ".tgz",
-    ".tar.gz",
-    ".bz2",
-    ".xz",
-)
+_UNREAD = (".xls", ".ods", ".npz", ".npy", ".pkl", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".zst")
 
 
-def read_path(path: Path, config: DataConfig) -> Log:
-    """The log in a file, an archive or a folder."""
-    with reading(path):
-        return read_entry(path, config)
+def read_paths(patterns: Sequence[str | Path], config: DataConfig) -> Log:
+    """The one log that these files, archives, folders and globs hold between them."""
+    with contextlib.ExitStack() as archives:
+        listing = Listing(archives)
+        for pattern in map(os.fspath, patterns):
+            with reading(pattern):
+                listing.add_pattern(pattern)
+        return _read(some(Path(each).name or str(each) for each in patterns), listing, config)
+
+
+def read_entry(entry: Entry, config: DataConfig) -> Log:
+    """The log in one file, archive or folder, which may itself lie in an archive."""
+    with reading(entry), contextlib.ExitStack() as archives:
+        listing = Listing(archives)
+        listing.add(Member(entry, entry.name))
+        return _read(entry.name, listing, config)
 
 
 def read_published(paths: Sequence[Path], config: DataConfig) -> Log:
     """The files of a named data set: one log, or a training file and a test file."""
-    if len(paths) == 1:
-        return read_path(paths[0], config)
-    with reading(paths[0].parent):
-        return _read_split(dict(zip((TRAIN, TEST), paths, strict=True)), config)
+    with reading(paths[0].parent), contextlib.ExitStack() as archives:
+        listing = Listing(archives)
+        for path, part in zip(paths, [TRAIN, TEST] if len(paths) > 1 else [None], strict=True):
+            listing.add(Member(path, path.name, part))
+        listing.left_out.clear()
+        return _read(paths[0].name, listing, config)
 
 
 @contextlib.contextmanager
-def reading(path: Entry) -> Iterator[None]:
+def reading(path: Entry | str) -> Iterator[None]:
     """Turns what a damaged file raises into a message."""
     try:
         yield
@@ -69,96 +66,118 @@ def reading(path: Entry) -> Iterator[None]:
         raise SmgjaxError(f"Cannot read {path}: {cause}.") from None
 
 
-def read_entry(entry: Entry, config: DataConfig) -> Log:
-    if entry.is_dir():
-        return _read_folder(entry, config)
-    if not _named(r".*\.zip", entry):
-        return _read_file(entry, config)
-    if not isinstance(entry, Path):
-        raise SmgjaxError(f"{entry.name} is an archive inside an archive. Unpack it first.")
-    with zipfile.ZipFile(entry) as archive:
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise SmgjaxError(f"{entry.name} has a password. Unpack it first.")
-        return _read_folder(zipfile.Path(archive), config)
+def _read(source: str, listing: Listing, config: DataConfig) -> Log:
+    members, notices = _distinct(listing.members), []
+    if not members:
+        raise SmgjaxError(f"{source} holds no data files.")
+    if listing.left_out:
+        notices.append(
+            f"Not read: {some(listing.left_out, 100)}. --data may be repeated, or be a glob."
+        )
+    if len({each.part is None for each in members}) > 1:
+        members = [dataclasses.replace(each, part=None) for each in members]
+        notices.append("Only some of the files are named for a split, so all are read as one log.")
+    members.sort(key=lambda member: member.part or 0)
+    with scratch(source) as work:
+        tables, strangers = _stage_all(work, members, config)
+        notices += [f"Not read: {name}. {cause}" for name, cause in strangers.items()]
+        return to_log(work, tables, config).noting(*notices)
 
 
-def _read_folder(folder: Entry, config: DataConfig) -> Log:
-    entries = sorted(
-        (entry for entry in folder.iterdir() if not _named(_NOT_DATA, entry)),
-        key=lambda entry: entry.name,
-    )
-    if len(entries) == 1:
-        return read_entry(entries[0], config)
-    parts = {
-        part: [entry for entry in entries if _named(pattern, entry)]
-        for part, pattern in _PART_NAMES.items()
-    }
-    if len(parts[TRAIN]) == len(parts[TEST]) == 1 and len(parts[VALIDATION]) <= 1:
-        return _read_split({part: found[0] for part, found in parts.items() if found}, config)
-    if not parts[TRAIN]:
-        if len(logs := [entry for entry in entries if _named(_LOG_NAMES, entry)]) == 1:
-            return read_entry(logs[0], config)
-        shards = [e for e in entries if isinstance(e, Path) and _named(r"part.*\.parquet", e)]
-        if shards and shards == entries:
-            with scratch(folder.name) as work:
-                return to_log(work, stage_parquet(work, folder.name, shards, config), config)
-    names = ", ".join(entry.name for entry in entries[:12]) or "no data files"
-    raise SmgjaxError(
-        f"{folder} must hold one log, or one file each named train and test, and at most one "
-        f"named validation. It holds {names}{', ...' if len(entries) > 12 else ''}."
-    )
+def _distinct(members: list[Member]) -> list[Member]:
+    """Each file once, however many patterns match it."""
+    first: dict[str, Member] = {}
+    for member in members:
+        first.setdefault(os.path.realpath(str(member.entry)), member)
+    return list(first.values())
 
 
-def split_files(folder: Entry) -> dict[int, Entry]:
-    """The files of a folder that are named for a part."""
-    entries: list[Entry] = [*folder.iterdir()]
-    entries.sort(key=lambda entry: entry.name)
-    found = {}
-    for part, pattern in _PART_NAMES.items():
-        own = [each for each in entries if _named(pattern, each) and not _named(_NOT_DATA, each)]
-        if len(own) > 1:
-            raise SmgjaxError(f"{folder} holds both {own[0].name} and {own[1].name}. Keep one.")
-        if own:
-            found[part] = own[0]
-    return found
+def _stage_all(
+    work: Scratch, members: Sequence[Member], config: DataConfig
+) -> tuple[list[Staged], dict[str, NotALogError]]:
+    """The tables that were staged, and why each of the others is no part of the log."""
+    tables: list[Staged] = []
+    firsts: dict[int | None, Staged] = {}
+    strangers: list[tuple[Member, NotALogError]] = []
+    for file in members:
+        with reading(file.entry), querying(file.name):
+            for member in _tables_in(work, file):
+                try:
+                    table = _stage(work, member, config)
+                except NotALogError as error:
+                    if not member.found:
+                        raise
+                    strangers.append((member, error))
+                    continue
+                _check_alike(firsts.setdefault(member.part, table), table, member.in_folder)
+                tables.append(dataclasses.replace(table, part=member.part))
+                if config.layout == "auto":  # Short lists, as a test file has, look like pairs.
+                    config = dataclasses.replace(config, layout="lists" if table.lists else "pairs")
+    for member, cause in strangers:
+        if member.part not in firsts:
+            raise cause
+    return tables, {member.name: cause for member, cause in strangers}
 
 
-def _named(pattern: str, entry: Entry) -> bool:
-    return re.fullmatch(pattern, entry.name, re.IGNORECASE) is not None
+def _check_alike(first: Staged, other: Staged, in_folder: bool) -> None:
+    """A file with no header must have its columns where the others do."""
+    if first.columns is None or other.columns is None:
+        return
+    if first.columns.named and other.columns.named:
+        alike = not in_folder or first.columns.roles() == other.columns.roles()
+    else:
+        alike = first.columns.id_places() == other.columns.id_places()
+        alike &= not in_folder or first.columns.width == other.columns.width
+    if not alike:
+        raise SmgjaxError(
+            f"{first.source} and {other.source} have different columns: the one has "
+            f"{first.columns.describe()}, and the other {other.columns.describe()}. Name the "
+            "files that make up the log by repeating --data, or with a glob, and give each a "
+            "header."
+        )
 
 
-def _read_split(files: dict[int, Entry], config: DataConfig) -> Log:
-    logs = []
-    for entry in files.values():
-        logs.append(read_entry(entry, config))
-        # Held-out lists are short, and often all of one length: the training file tells.
-        config = dataclasses.replace(config, layout="lists" if logs[0].lists else "pairs")
-    limits.check_size("The split", rows=sum(map(len, logs)))
-    return join(logs, list(files))
-
-
-def _read_file(file: Entry, config: DataConfig) -> Log:
-    if file.name.lower().endswith(_UNREAD):
-        raise SmgjaxError(f"{file.name} is of a kind that is not read. Save it as CSV or Parquet.")
+def _tables_in(work: Scratch, member: Member) -> list[Member]:
+    """The file itself or, for a workbook, its sheets."""
+    file = member.entry
     size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
-    limits.check_size(file.name, size=size)
-    with scratch(file.name) as work:
-        return to_log(work, _stage(work, file, config), config)
+    limits.check_size(member.name, size=size)
+    if not file.name.lower().endswith((".xlsx", ".xlsm")):
+        return [member]
+    saved = sheets(work, member.name, _on_disk(work, file))
+    if not saved:
+        raise SmgjaxError(f"{member.name} is empty.")
+    if len(saved) == 1:
+        return [dataclasses.replace(member, entry=path) for path in saved.values()]
+    return [
+        Member(path, f"{member.name} [{title}]", member.part, member.partitions, True, True)
+        for title, path in saved.items()
+    ]
 
 
-def _stage(work: Scratch, file: Entry, config: DataConfig) -> Staged:
+def _stage(work: Scratch, member: Member, config: DataConfig) -> Staged:
+    name = member.entry.name.lower()
+    if name.endswith(_UNREAD):
+        raise NotALogError(
+            f"{member.name} is of a kind that is not read. Save it as CSV or Parquet."
+        )
+    if name.endswith((".parquet", ".pq")):
+        return stage_parquet(work, member, _on_disk(work, member.entry), config)
+    if name.endswith((".feather", ".arrow", ".ipc")):
+        return stage_feather(work, member, _on_disk(work, member.entry), config)
+    if work.folder in Path(str(member.entry)).parents:  # A sheet.
+        config = dataclasses.replace(config, encoding="utf-8", separator="comma", quotes=True)
     with contextlib.ExitStack() as stack:
-        stream: IO[bytes] = stack.enter_context(file.open("rb"))
-        if _named(r".*\.(parquet|pq)", file):
-            return stage_parquet(work, file.name, _on_disk(work, file, stream), config)
-        if _named(r".*\.gz", file):
+        stream: IO[bytes] = stack.enter_context(member.entry.open("rb"))
+        if name.endswith(".gz"):
             stream = cast(IO[bytes], stack.enter_context(gzip.open(stream)))
-        return stage_text(work, file.name, stream, config)
+        is_json = name.removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
+        return (stage_json_lines if is_json else stage_text)(work, member, stream, config)
 
 
-def _on_disk(work: Scratch, file: Entry, stream: IO[bytes]) -> Sequence[Path]:
+def _on_disk(work: Scratch, file: Entry) -> Path:
     if isinstance(file, Path):
-        return [file]
-    with (path := work.folder / "member.parquet").open("wb") as copy:
+        return file
+    with file.open("rb") as stream, (path := work.new_file(file.suffix)).open("wb") as copy:
         shutil.copyfileobj(stream, copy)
-    return [path]
+    return path

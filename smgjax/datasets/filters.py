@@ -1,4 +1,6 @@
-"""Which rows of a log count: the rating threshold, repeated pairs and the k-core."""
+"""Which rows of a log count: the rating threshold and the k-core."""
+
+import dataclasses
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +10,16 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import Log, row_order
 from smgjax.errors import SmgjaxError
 
+_OUTSIDE = "outside the --k_core"
+
 
 def filtered(log: Log, config: DataConfig) -> Log:
-    """The rows that count, sorted by user and item whatever order they came in."""
+    """The rows that count, sorted by pair, part and time whatever order they came in."""
     if config.min_rating is not None:
         log = _rated_at_least(log, config.min_rating)
-    log = _without_repeats(log, config.repeats)
-    return _core(log, config.k_core) if config.k_core > 1 else log
+    ties = [column for column in (log.parts, log.times) if column is not None]
+    log = dataclasses.replace(log, ratings=None).take(row_order(log.pair_codes(), *ties))
+    return _core(log, config.k_core, config.repeats) if config.k_core > 1 else log
 
 
 def _rated_at_least(log: Log, least: float) -> Log:
@@ -26,26 +31,7 @@ def _rated_at_least(log: Log, least: float) -> Log:
     return log.keep(log.ratings >= least, "rated below --min_rating")
 
 
-def _without_repeats(log: Log, repeats: bool) -> Log:
-    """Keeps the first row of each pair: the one in the earliest part, or at the earliest time.
-
-    With `repeats`, a pair's rows are separate events unless they share a time or a given part.
-    """
-    pairs = log.pair_codes()
-    ties = [column for column in (log.parts, log.times) if column is not None]
-    order = row_order(pairs, *ties)
-    log, pairs = log.take(order), pairs[order]
-    if repeats and not ties:
-        return log
-    first = np.ones(len(log), bool)
-    first[1:] = pairs[1:] != pairs[:-1]
-    if repeats:
-        for column in ties:
-            first[1:] |= np.diff(column[order]) != 0
-    return log.keep(first, "repeated pair")
-
-
-def _core(log: Log, least: int) -> Log:
+def _core(log: Log, least: int, repeats: bool) -> Log:
     """The largest part of the log in which every user and item has `least` distinct pairs."""
     distinct = np.diff(log.pair_codes(), prepend=-1) != 0
     users, items = log.users[distinct], log.items[distinct]
@@ -55,7 +41,12 @@ def _core(log: Log, least: int) -> Log:
     if not stays.any():
         raise SmgjaxError(f"--k_core={least} leaves no pairs. Try a smaller one.")
     user_stays, item_stays = np.split(stays, [len(log.user_ids)])
-    return log.keep(user_stays[log.users] & item_stays[log.items], "outside the --k_core")
+    inside = user_stays[log.users] & item_stays[log.items]
+    core = log.keep(inside, _OUTSIDE)
+    if repeats or inside.all():
+        return core
+    lost = int((distinct & ~inside).sum())  # The other rows are repeated pairs.
+    return dataclasses.replace(core, dropped={**core.dropped, _OUTSIDE: lost})
 
 
 def _peeled(graph: csr_array, least: int) -> NDArray[np.bool_]:

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 from scipy.sparse import csr_array
 
+from smgjax.datasets.events import Events
 from smgjax.datasets.parts import Parts
 
 
@@ -14,10 +15,15 @@ class Holdout(Parts):
 
     Both are users × items with float32 values, sorted indices and no repeats. Every value of
     `train` is 1; a value of `held_out` is a positive relevance grade.
+
+    Attributes:
+        events: In a log, the rows behind `train`. Where the split is in time, none is from after
+            its cut, even if its pair was first seen before.
     """
 
     train: csr_array
     held_out: csr_array
+    events: Events | None = None
 
     @property
     def excluded(self) -> csr_array:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from smgjax.datasets.columns import is_number, roles_named
 from smgjax.datasets.config import SEPARATORS, DataConfig
+from smgjax.datasets.log import NotALogError
 from smgjax.datasets.records import TextRow, records
 from smgjax.errors import SmgjaxError
 
@@ -50,14 +51,17 @@ class Layout:
 def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
     """The layout of a file that begins with these lines."""
     if re.match(r'\s*(\[\s*)?\{\s*"|\s*<([!?]|html)', "".join(head[:3])):
-        raise SmgjaxError(f"{source} is JSON or markup, not a table. Save it as CSV or Parquet.")
+        raise NotALogError(
+            f"{source} is JSON or markup, not a table. Save it as CSV or Parquet, or as JSON lines "
+            "in a file named .jsonl."
+        )
     tables = {
         separator: [row for row in records(head, separator, config.quotes) if any(row.cells)]
         for separator in _candidates(head, config)
     }
     tables = {separator: rows for separator, rows in tables.items() if rows}
     if not tables:
-        raise SmgjaxError(f"{source} is empty.")
+        raise NotALogError(f"{source} is empty.")
     separator = max(tables, key=lambda separator: _evenness(tables[separator], separator))
     if config.layout == "lists":
         return _lists(tables[separator], separator)
@@ -72,7 +76,7 @@ def detect(source: str, head: Sequence[str], config: DataConfig) -> Layout:
     if config.layout == "auto" and _holds_lists(source, rows, separator):
         return _lists(rows, separator)
     if _usual_width(rows)[0] < 2:
-        raise SmgjaxError(
+        raise NotALogError(
             f"{source} has one column, and needs users and items, separated by one of: "
             f"{', '.join(SEPARATORS)}."
         )

@@ -14,9 +14,11 @@ from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DEFAULTS, DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.features import read_features
+from smgjax.datasets.log import some
 from smgjax.datasets.matrix import read_matrix
 from smgjax.datasets.named import NAMED, locate
 from smgjax.datasets.planted import planted
+from smgjax.datasets.sources import matches
 from smgjax.errors import SmgjaxError
 from smgjax.settings import suggestion
 
@@ -27,8 +29,9 @@ def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
     """Reads, filters and splits a source.
 
     Args:
-        source: One of `NAMES`; the path of a file, an archive or a folder; a pandas or Polars
-            frame; or a SciPy matrix of users × items. A `Dataset` is returned as it is.
+        source: One of `NAMES`; the path of a file, an archive or a folder, a glob, or a list of
+            those; a pandas or Polars frame; or a SciPy matrix of users × items. A `Dataset` is
+            returned as it is.
 
     Raises:
         SmgjaxError: The source cannot be found, is in doubt, or has a bad row.
@@ -42,13 +45,23 @@ def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
     return dataclasses.replace(dataset, features=features, notices=(*dataset.notices, *notices))
 
 
+def paths_of(source: Any) -> list[str]:
+    """The names or paths that a source consists of. One that is in memory has none."""
+    several = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(each, str | os.PathLike) for each in several):
+        return []
+    return [os.fsdecode(each) for each in several]
+
+
 def _read(source: Any, config: DataConfig) -> Dataset:
-    if isinstance(source, str) and source.lower() in NAMES:
-        return _named(source.lower(), config)
-    if isinstance(source, str | os.PathLike):
-        return _at_path(os.fsdecode(source), config)
+    if paths := paths_of(source):
+        is_name = not isinstance(source, os.PathLike) and paths[0].lower() in NAMES
+        if is_name and len(paths) == 1:
+            return _named(paths[0].lower(), config)
+        return _at_paths(paths, config)
     if sparse.issparse(source):
         _refuse_retrieval("A matrix", config)
+        _refuse_keep("A matrix", config)
         return assemble("matrix", read_matrix(source, config), config)
     if _is_frame(source):
         from smgjax.datasets.typed import read_frame
@@ -59,8 +72,8 @@ def _read(source: Any, config: DataConfig) -> Dataset:
             return from_log("frame", read_frame(source, as_judgements(config)), config, {})
         return assemble("frame", read_frame(source, config), config)
     raise SmgjaxError(
-        "Data must be a name, a path, a pandas or Polars frame, or a SciPy sparse matrix, not "
-        f"{type(source).__name__}."
+        "Data must be a name, one or more paths, a pandas or Polars frame, or a SciPy sparse "
+        f"matrix, not {type(source).__name__}."
     )
 
 
@@ -72,26 +85,48 @@ def _named(name: str, config: DataConfig) -> Dataset:
         return from_path(name, found if found.suffix == ".zip" else found.parent, config)
     _refuse_retrieval(name, config)
     if name == "demo":
+        _refuse_keep(name, config)
         return dataclasses.replace(planted(config=config), name="demo")
     from smgjax.datasets.files import read_published
 
     return assemble(name, read_published(locate(name, config.data_dir), config), config)
 
 
-def _at_path(source: str, config: DataConfig) -> Dataset:
-    path = os.path.expanduser(source)  # noqa: PTH111  Path raises on a name like ~draft.csv.
-    if not os.path.exists(path):  # noqa: PTH110  And on one that is too long.
-        raise SmgjaxError(
-            f"{source!r} is not a file, a folder or one of: {', '.join(NAMES)}."
-            f"{suggestion(source, NAMES)}"
-        )
-    from smgjax.datasets.files import read_path
-    from smgjax.datasets.retrieval.load import from_path, holds_judgements
+def _at_paths(sources: list[str], config: DataConfig) -> Dataset:
+    from smgjax.datasets.files import read_paths
+    from smgjax.datasets.retrieval.load import as_judgements, from_log, from_path, holds_judgements
 
-    name = Path(path).absolute().name
-    if config.asks_for_retrieval() or (config.layout == "auto" and holds_judgements(Path(path))):
-        return from_path(name, Path(path), config)
-    return assemble(name, read_path(Path(path), config), config)
+    paths = [_existing(each, alone=len(sources) == 1) for each in sources]
+    name = some((Path(each).absolute().name for each in paths), 2)
+    if len(paths) == 1 and os.path.exists(paths[0]):  # noqa: PTH110
+        path = Path(paths[0])
+        if config.asks_for_retrieval() or (config.layout == "auto" and holds_judgements(path)):
+            return from_path(name, path, config)
+    if config.asks_for_retrieval():
+        return from_log(name, read_paths(paths, as_judgements(config)), config, {})
+    return assemble(name, read_paths(paths, config), config)
+
+
+def _existing(source: str, *, alone: bool) -> str:
+    """A path that is there, or a glob that matches one."""
+    path = os.path.expanduser(source)  # noqa: PTH111  Path raises on a name like ~draft.csv.
+    if os.path.exists(path) or matches(path):  # noqa: PTH110  And on one that is too long.
+        return path
+    if any(each in source for each in "*?["):
+        raise SmgjaxError(f"No file matches {source!r}.")
+    if not alone:
+        raise SmgjaxError(
+            f"{source!r} is not a file or a folder, as each of several --data must be."
+        )
+    raise SmgjaxError(
+        f"{source!r} is not a file, a folder or one of: {', '.join(NAMES)}."
+        f"{suggestion(source, NAMES)}"
+    )
+
+
+def _refuse_keep(name: str, config: DataConfig) -> None:
+    if config.keep:
+        raise SmgjaxError(f"{name} has no columns for --keep.")
 
 
 def _refuse_retrieval(name: str, config: DataConfig) -> None:

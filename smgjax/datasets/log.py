@@ -1,24 +1,34 @@
 """Rows as they were read: what every reader returns, before filtering and splitting."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.datasets.clock import NUMBERS, Clock
+from smgjax.errors import SmgjaxError
+
 TRAIN, VALIDATION, TEST = 0, 1, 2
+PART_NAMES = ("train", "validation", "test")
+
+
+class NotALogError(SmgjaxError):
+    """The file is empty, or is a table of something else. Among other files, it is left out."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Log:
-    """One entry of each array for each row.
+    """One entry of each array for each row. A reader gives them in the source's order.
 
     Attributes:
         user_ids: The distinct ids in `id_order`, so that codes do not depend on the row order.
         users: Each row's index into `user_ids`.
-        times: Numbers that order the rows, if they were asked for.
+        times: Numbers that order the rows, if the source has them. `clock` gives their unit.
         parts: TRAIN, VALIDATION or TEST, if the data came with a split.
-        lists: Whether the source had a user and all their items on each line.
+        ordered: Whether the order of the rows is the source's own, and so may mean something.
+        unkept_users: The users whom `--keep` left with no row.
+        examples: The first rows, as text by role.
         read_as: Sentences that say how the source was read.
         dropped: How many rows were left out so far, by reason.
     """
@@ -30,7 +40,10 @@ class Log:
     times: NDArray[np.number] | None = None
     ratings: NDArray[np.float64] | None = None
     parts: NDArray[np.int8] | None = None
-    lists: bool = False
+    clock: Clock = NUMBERS
+    ordered: bool = False
+    unkept_users: tuple[str, ...] = ()
+    examples: tuple[dict[str, str], ...] = ()
     read_as: tuple[str, ...] = ()
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     notices: tuple[str, ...] = ()
@@ -68,6 +81,12 @@ class Log:
         return dataclasses.replace(self, notices=(*self.notices, *notices))
 
 
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many others there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def id_order(ids: NDArray[np.str_]) -> NDArray[np.intp]:
     """Shorter ids first, then by code point. Plain whole numbers fall in numeric order."""
     return np.lexsort((ids, np.strings.str_len(ids)))
@@ -100,10 +119,9 @@ def as_text(numbers: NDArray[np.integer]) -> NDArray[np.str_]:
 
 
 def join(logs: Sequence[Log], parts: Sequence[int]) -> Log:
-    """The files of a ready-made split as one log that remembers each row's part."""
+    """Files of judgements as one log that remembers each row's part."""
     user_ids, users = _merged([(log.user_ids, log.users) for log in logs])
     item_ids, items = _merged([(log.item_ids, log.items) for log in logs])
-    times = [log.times for log in logs if log.times is not None]
     ratings = [log.ratings for log in logs if log.ratings is not None]
     reasons = dict.fromkeys(reason for log in logs for reason in log.dropped)
     return Log(
@@ -111,9 +129,9 @@ def join(logs: Sequence[Log], parts: Sequence[int]) -> Log:
         item_ids,
         users,
         items,
-        times=np.concatenate(times) if len(times) == len(logs) else None,
         ratings=np.concatenate(ratings) if len(ratings) == len(logs) else None,
         parts=np.repeat(np.array(parts, np.int8), [len(log) for log in logs]),
+        examples=logs[0].examples,
         read_as=tuple(line for log in logs for line in log.read_as),
         dropped={reason: sum(log.dropped.get(reason, 0) for log in logs) for reason in reasons},
         notices=tuple(dict.fromkeys(notice for log in logs for notice in log.notices)),

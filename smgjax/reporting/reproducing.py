@@ -21,7 +21,7 @@ def command(config: RunConfig, out: str | None = None) -> str:
     if config.source in IN_MEMORY:
         arguments = [f"{name}={value!r}" for name, value in settings.items()]
         return f"smgjax.search({', '.join([config.source, *arguments])})"
-    flags = _flags({"data": config.source} | settings)
+    flags = _flags({"data": [config.source, *config.other_sources]} | settings)
     return " ".join(["smgjax search", *flags])
 
 
@@ -43,7 +43,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         for each in (SearchConfig, TrainingConfig, DataConfig)
         for field in dataclasses.fields(each)
     }
-    defaults |= definition_of(saved["method"]).defaults | {"operators": []}
+    defaults |= definition_of(saved["method"]).defaults | {"operators": [], "keep": []}
     if saved["time_budget"] and saved["generations"] == (config.plan or {})["generations"]:
         defaults["generations"] = None  # Left out, the budget would choose them.
     names = [

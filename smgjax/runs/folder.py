@@ -46,6 +46,7 @@ class RunConfig(Record):
     Attributes:
         settings: All that can change the result. A user's component is a name and a digest.
         source: How the data was named, and `reading`, the settings that it was read with.
+        other_sources: The rest of a repeated `--data`.
         plan: The steps that a search's work was planned in.
         started_in: The way from the run folder to where relative paths were given from.
     """
@@ -59,6 +60,7 @@ class RunConfig(Record):
     plan: dict[str, Any] | None = None
     versions: dict[str, str] = dataclasses.field(default_factory=dict)
     started_in: str = "."
+    other_sources: list[str] = dataclasses.field(default_factory=list)
 
 
 def versions() -> dict[str, str]:

@@ -18,7 +18,9 @@ class FitConfig(Config):
     """What is trained on every row, and where it goes."""
 
     data: str | Any | None = setting(
-        None, "A data set's name, a file or a folder. Default: RUN's, or else demo."
+        None,
+        "A data set's name, a file, a folder or a glob. Default: RUN's, or else demo.",
+        several=True,
     )
     out: str | None = setting(None, "The run folder. The same command on newer data renews it.")
     metric: str | None = setting(

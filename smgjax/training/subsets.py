@@ -25,7 +25,8 @@ def sample_users(holdout: Holdout, share: float) -> Holdout:
     items = np.union1d(train.indices, held_out.indices)
     features = holdout.features and Features(holdout.features.schema, holdout.features.rows[kept])
     parts = _sorted(train[:, items]), _sorted(held_out[:, items])
-    return Holdout(*parts, repeats=holdout.repeats, features=features)
+    events = holdout.events and holdout.events.among(kept, items)
+    return Holdout(*parts, events, repeats=holdout.repeats, features=features)
 
 
 def limit_judged(holdout: Holdout, most: int | None) -> Holdout:

@@ -119,7 +119,7 @@ def test_a_data_folder_comes_before_the_network(server, site, tmp_path, monkeypa
     monkeypatch.setenv("SMGJAX_DATA", str(tmp_path / "own"))
     assert load("ml-1m").read_as[0].startswith("ratings.tsv")
     official = load("ml-1m", DataConfig(data_dir=site))
-    assert official.read_as[0].startswith("ratings.dat")
+    assert official.read_as[0].startswith("ml-1m/ratings.dat")
     assert official.fingerprint() == load("ml-1m").fingerprint()
     assert not server.asked
 

@@ -72,7 +72,7 @@ def test_a_packed_file_past_the_limit_is_refused(read, monkeypatch, name):
         read(PACKED[name], name)
 
 
-def test_a_workbook_is_refused_with_a_way_out(read):
+def test_a_damaged_workbook_is_refused_with_a_way_out(read):
     with pytest.raises(SmgjaxError, match="Save it as CSV"):
         read(zipped({"xl/workbook.xml": "<x/>"}), "orders.xlsx")
 
@@ -103,9 +103,9 @@ def test_short_test_lists_are_read_as_the_training_lists_are(tmp_path):
     assert pairs(load(tmp_path), "test") == {("0", "5"), ("0", "6"), ("1", "5"), ("1", "7")}
 
 
-def test_a_folder_of_other_files_lists_them(tmp_path):
-    with pytest.raises(SmgjaxError, match=r"It holds april\.csv, march\.csv"):
-        load(folder(tmp_path, {"march.csv": text(), "april.csv": text()}))
+def test_a_folder_of_monthly_files_is_one_log(tmp_path):
+    files = {"march.csv": text(ROWS[:20]), "april.csv": text(ROWS[20:])}
+    assert pairs(load(folder(tmp_path, files))) == PAIRS
 
 
 @pytest.mark.parametrize(

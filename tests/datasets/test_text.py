@@ -5,7 +5,7 @@ import pytest
 from smgjax.datasets import limits
 from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DataConfig
-from smgjax.datasets.files import read_path
+from smgjax.datasets.files import read_paths
 from smgjax.errors import SmgjaxError
 from tests.datasets.logs import HEADER, PAIRS, ROWS, pairs, text
 
@@ -48,7 +48,7 @@ SAME_ROWS = {
 def clean(tmp_path_factory):
     path = tmp_path_factory.mktemp("clean") / "log.csv"
     path.write_text(text())
-    return assemble("clean", read_path(path, DataConfig(**BY_TIME)), DataConfig(**BY_TIME))
+    return assemble("clean", read_paths([path], DataConfig(**BY_TIME)), DataConfig(**BY_TIME))
 
 
 @pytest.mark.parametrize("form", SAME_ROWS)

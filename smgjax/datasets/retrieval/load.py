@@ -62,7 +62,8 @@ def as_judgements(config: DataConfig) -> DataConfig:
 
 def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> Dataset:
     """The log's ratings are the grades. `sources` are the texts, where no flag names others."""
-    if config.k_core > 1 or config.split in ("last", "time") or config.user_features is not None:
+    in_order = config.needs_times() or config.validation_split == "last"
+    if config.k_core > 1 or config.user_features is not None or in_order:
         raise SmgjaxError("--k_core, --user_features and splits in time are for logs, not queries.")
     rows, log = len(log) + sum(log.dropped.values()), _graded(log)
     assert log.ratings is not None
@@ -106,6 +107,7 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         **content.parts(),
         notices=(*log.notices, *_notices(content)),
         read_as=log.read_as,
+        examples=log.examples,
         rows=rows,
         dropped={**log.dropped, **({"repeated pair": merged} if merged else {})},
         split=how,
