@@ -6,6 +6,7 @@ Exports carry a copy of this file, so it imports nothing of smgjax's, and no JAX
 import collections
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import re
@@ -18,17 +19,50 @@ from scipy import sparse
 MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
 """How a table spells a number that it does not have."""
 
+_UNSPACED = (
+    "\u0e01-\u0e3a\u0e40-\u0e4e\u0e80-\u0eff"  # Thai and Lao
+    "\u1000-\u1049\u1050-\u109f\u1780-\u17d3"  # Burmese and Khmer
+    "\u3005\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"  # Kana
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
+    "\uac00-\ud7a3"  # Hangul, which joins particles to their words.
+)
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python takes their vowel signs for the end of a word.
+OTHER_SCRIPTS = f"[{_UNSPACED}{_INDIC}]"
 
-def tokens(texts: Sequence[str], kind: str, language: str) -> Iterator[list[str]]:
-    """`words` are stemmed, without stop words. `trigraphs` of cat are #ca, cat and at#."""
+
+def _spaced(text: str) -> str:
+    """With each run of a script that has no spaces cut into its characters and their pairs."""
+
+    def cut(run: re.Match[str]) -> str:
+        return " ".join(["", *run[0], *map("".join, itertools.pairwise(run[0])), ""])
+
+    return re.sub(f"[{_UNSPACED}]+", cut, text)
+
+
+def words_of(text: str, any_script: bool = False) -> list[str]:
+    if any_script:
+        return re.findall(rf"[\w{_UNSPACED}{_INDIC}]+", _spaced(text).casefold())
+    return re.findall(r"\w+", text.casefold())
+
+
+def tokens(
+    texts: Sequence[str], kind: str, language: str, any_script: bool = False
+) -> Iterator[list[str]]:
+    """`words` are stemmed, without stop words. `trigraphs` of cat are #ca, cat and at#.
+
+    Unless `any_script` is set, a word is a run of letters and digits.
+    """
     if kind == "trigraphs":
-        marked = ([f"#{word}#" for word in re.findall(r"\w+", each.casefold())] for each in texts)
+        marked = ([f"#{word}#" for word in words_of(each, any_script)] for each in texts)
         return ([w[i : i + 3] for w in words for i in range(len(w) - 2)] for words in marked)
     import bm25s
     import Stemmer
 
     stemmer = None if language == "none" else Stemmer.Stemmer(language)
     rules = {"stopwords": stemmer and language, "stemmer": stemmer}
+    if any_script:
+        texts = list(map(_spaced, texts))
+        rules["token_pattern"] = rf"[{_UNSPACED}]+|[\w{_INDIC}]{{2,}}"
     return iter(bm25s.tokenize(list(texts), return_ids=False, show_progress=False, **rules))
 
 
@@ -57,13 +91,14 @@ class Vocabulary:
     language: str
     terms: Sequence[str]
     rarity: Sequence[float]
+    any_script: bool = False
 
     @functools.cached_property
     def places(self) -> dict[str, int]:
         return {term: place for place, term in enumerate(self.terms)}
 
     def counts(self, texts: Sequence[str]) -> sparse.csr_array:
-        known, lists = self.places, tokens(texts, self.kind, self.language)
+        known, lists = self.places, tokens(texts, self.kind, self.language, self.any_script)
         rows = (collections.Counter(known[t] for t in each if t in known) for each in lists)
         return to_matrix(rows, len(self.terms))
 
@@ -139,11 +174,26 @@ def _sentence_model(name: str, version: object) -> Any:
     return SentenceTransformer(os.path.expanduser(name))  # noqa: PTH111
 
 
-def embed(name: str, texts: Sequence[str], *, queries: bool, version: object = None) -> np.ndarray:
-    """The model is loaded again when `version` changes."""
-    model = _sentence_model(name, version)
-    encode = model.encode_query if queries else model.encode_document
-    return np.asarray(encode(list(texts), show_progress_bar=False), np.float32)
+class TextModel(NamedTuple):
+    """A sentence-transformers model, and what it reads before a text. None is its own prompt.
+
+    Its methods load the model again when their `version` changes.
+    """
+
+    name: str
+    query_prompt: str | None = None
+    document_prompt: str | None = None
+
+    def prompt(self, *, queries: bool) -> str | None:
+        return self.query_prompt if queries else self.document_prompt
+
+    def embed(self, texts: Sequence[str], *, queries: bool, version: object = None) -> np.ndarray:
+        model, prompt = _sentence_model(self.name, version), self.prompt(queries=queries)
+        encode = model.encode_query if queries else model.encode_document
+        return np.asarray(encode(list(texts), prompt=prompt, show_progress_bar=False), np.float32)
+
+    def registers_prompts(self, version: object = None) -> bool:
+        return any(_sentence_model(self.name, version).prompts.values())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -168,13 +218,16 @@ class Inputs:
     postings: Any = None
     asked: Any = None
     pool: int = 0
+    query_prompt: str | None = None
+    document_prompt: str | None = None
 
     def of_texts(self, texts: Sequence[str], *, queries: bool = True) -> np.ndarray:
         if self.vocabulary is not None:
             return self._through(self.towers[not queries], self.vocabulary.bags(texts))
         if self.text_model is None:
             raise ValueError("This model was trained on vectors, and has no way to encode a text.")
-        return embed(self.text_model, texts, queries=queries)
+        model = TextModel(self.text_model, self.query_prompt, self.document_prompt)
+        return model.embed(texts, queries=queries)
 
     def of_history(self, items: Sequence[int], features: Mapping[str, Any]) -> np.ndarray:
         if not self.towers or self.vocabulary is not None:
@@ -216,6 +269,6 @@ class Inputs:
         return cls(towers, **facts)
 
 
-_PLAIN = ("binary", "text_model", "pool")
+_PLAIN = ("binary", "text_model", "pool", "query_prompt", "document_prompt")
 _DESCRIBED: dict[str, Any] = {"vocabulary": Vocabulary, "schema": Schema, "words": Vocabulary}
 _SPARSE, _PARTS = ("postings", "asked"), ("data", "indices", "indptr", "shape")

@@ -73,7 +73,7 @@ def evaluate(
     progress = Progress(compute.progress and hosts.is_leader())
     served = _earlier_model(config, training)
     if served and reading.query_vectors is None and reading.text_model is None:
-        reading = dataclasses.replace(reading, text_model=served.saved.inputs.text_model)
+        reading = transfer.with_text_model(served, reading)
     dataset = open_data(data, reading, progress)
     if "transcf" in names and dataset.by_query:
         raise SmgjaxError("transcf reads each user's own pairs, and a held-out query has none.")

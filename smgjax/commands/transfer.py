@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from smgjax.commands.references import tested_reference
 from smgjax.commands.workbench import Workbench
+from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.parts import Vectors
@@ -24,6 +25,16 @@ from smgjax.training.population import make_judge
 from smgjax.training.setup import Setup
 from smgjax.verdict.finals import Entry
 from smgjax.verdict.records import Evaluation
+
+_OF_TEXT_MODEL = ("text_model", "query_prompt", "document_prompt")
+
+
+def with_text_model(served: Served, reading: DataConfig) -> DataConfig:
+    """The run's text model and its prompts, apart from any prompt that is given."""
+    unset = (name for name in _OF_TEXT_MODEL if getattr(reading, name) is None)
+    return dataclasses.replace(
+        reading, **{name: getattr(served.saved.inputs, name) for name in unset}
+    )
 
 
 def encoded_by(served: Served, dataset: Dataset) -> Dataset:

@@ -28,4 +28,5 @@ class Holdout(Parts):
     @property
     def excluded(self) -> csr_array:
         """The pairs that no ranking may hold."""
-        return csr_array(self.train.shape, dtype=np.float32) if self.repeats else self.train
+        seen = csr_array(self.train.shape, dtype=np.float32) if self.repeats else self.train
+        return seen if self.selves is None else seen.maximum(self.selves)

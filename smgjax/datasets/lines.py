@@ -35,7 +35,12 @@ def numbered_lines(entry: Entry, encoding: str) -> Iterator[tuple[int, str]]:
         if entry.name.lower().endswith(".gz"):
             stream = stack.enter_context(gzip.open(stream))
         try:
-            for number, line in enumerate(io.TextIOWrapper(stream, encoding), 1):
+            text, longest = io.TextIOWrapper(stream, encoding), limits.MAX_LINE_LENGTH
+            for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+                if len(line.rstrip("\n")) > longest:
+                    raise SmgjaxError(
+                        f"{entry.name} has a line past the limit of {longest:,} characters."
+                    )
                 limits.check_size(entry.name, rows=number, size=(size := size + len(line)))
                 if (line := line.removeprefix("\ufeff").strip("\n")).strip():
                     yield number, line

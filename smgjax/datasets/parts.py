@@ -7,10 +7,13 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from scipy.sparse import csr_array
+
 from smgjax.datasets.features import Features
 from smgjax.datasets.retrieval import pools
 from smgjax.datasets.retrieval.pools import Floats, Shortlist
 from smgjax.datasets.retrieval.texts import Texts
+from smgjax.inputs import TextModel
 
 T = TypeVar("T")
 
@@ -25,7 +28,7 @@ class Vectors:
 
     users: Floats
     items: Floats
-    text_model: str | None = None
+    text_model: TextModel | None = None
 
     @property
     def width(self) -> int:
@@ -43,10 +46,13 @@ class Candidates:
     Attributes:
         pool: How many items come from each source. With 0, every item is ranked, and the lists
             serve only to train on frozen vectors.
+        selves: Users × items, with an entry where the item is the user itself. It is never listed
+            or ranked.
     """
 
     pool: int = 0
     given: Shortlist | None = None
+    selves: csr_array | None = None
 
 
 def _shared(compute: Callable[["Parts"], T]) -> Callable[["Parts"], T]:
@@ -94,16 +100,20 @@ class Parts:
         return 0 if self.candidates is None else self.candidates.pool
 
     @property
+    def selves(self) -> csr_array | None:
+        return None if self.candidates is None else self.candidates.selves
+
+    @property
     @_shared
     def shortlist(self) -> Shortlist | None:
         """The lists of `candidates`."""
         if self.candidates is None:
             return None
-        if self.candidates.given is not None:
-            return self.candidates.given
-        vectors = None if self.vectors is None else self.vectors.arrays
-        bm25 = None if self.texts is None else self.texts.bm25
-        return pools.leading(vectors, bm25, self.pool or pools.USUAL_POOL)
+        if (lists := self.candidates.given) is None:
+            vectors = None if self.vectors is None else self.vectors.arrays
+            bm25 = None if self.texts is None else self.texts.bm25
+            lists = pools.leading(vectors, bm25, self.pool or pools.USUAL_POOL)
+        return lists if self.selves is None else pools.without(lists, self.selves)
 
     @property
     def ranked(self) -> Shortlist | None:
@@ -126,9 +136,12 @@ class Parts:
         if (texts := self.texts) is not None:
             for text in (texts.language, *texts.queries, *texts.documents):
                 digest.update(json.dumps(text).encode())
+            digest.update(b"any script" * texts.any_script)
         arrays: list[Any] = [] if self.vectors is None else list(self.vectors.arrays)
         if self.candidates is not None and self.candidates.given is not None:
             arrays.append(self.candidates.given)
+        if self.selves is not None:
+            arrays += [each.astype("<i8") for each in self.selves.nonzero()]
         for array in arrays:
             digest.update(str(array.shape).encode())
             digest.update(array.data)

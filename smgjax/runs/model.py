@@ -35,6 +35,7 @@ class SavedModel:
         user_ids: The users of the model's rows, and then those whom a filter left out.
         trained: For each of `user_ids`, whether the model ranks for them. The others are cold.
         seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
+            Where queries are also documents, it is each query's own document.
         popular: What cold users get: the items, from the most users in training to the fewest.
         repeats: Whether a seen item may be recommended.
         retrieval: Whether the users are queries, and the items documents.
@@ -62,6 +63,9 @@ def to_saved(
 ) -> SavedModel:
     pairs, retrieval = dataset.all_pairs(), dataset.by_query
     warm = cold.is_warm(dataset.holdout(trained_on, trained_on), encoder)
+    seen, repeats = pairs if dataset.unfiltered is None else dataset.unfiltered, dataset.repeats
+    if dataset.selves is not None:
+        seen, repeats = dataset.holdout(pairs, pairs).excluded, False
     return SavedModel(
         metric,
         model,
@@ -69,9 +73,9 @@ def to_saved(
         user_ids=_texts([*dataset.user_ids.tolist(), *dataset.filtered_ids]),
         item_ids=dataset.item_ids,
         trained=np.pad(warm, (0, len(dataset.filtered_ids))),
-        seen=pairs if dataset.unfiltered is None else dataset.unfiltered,
+        seen=seen,
         popular=cold.by_popularity(trained_on),
-        repeats=dataset.repeats,
+        repeats=repeats,
         retrieval=retrieval,
         inputs=_inputs(model, dataset, encoder),
     )
@@ -85,8 +89,9 @@ def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:
         found |= vars(dataset.texts.bm25)
         if isinstance(encoder, TowerEncoder) and reads_text(encoder, dataset):
             found["vocabulary"] = dataset.texts.bags(encoder.terms, encoder.vocabulary)[0]
-    if dataset.vectors is not None and isinstance(encoder, Frozen):
-        found["text_model"] = dataset.vectors.text_model
+    if dataset.vectors and dataset.vectors.text_model and isinstance(encoder, Frozen):
+        name, queries, documents = dataset.vectors.text_model
+        found |= {"text_model": name, "query_prompt": queries, "document_prompt": documents}
     return dataclasses.replace(inputs, **found)
 
 

@@ -61,6 +61,7 @@ class RecommendConfig(Config):
         None, "A new query's vector: numbers with commas between them, or a .npy file of rows."
     )
     text_model: str | None = setting(None, "The model that encodes --query. Default: the run's.")
+    query_prompt: str | None = setting(None, "What it reads before --query. Default: the run's.")
     radius: int | None = setting(
         None, "With hashing, rank only the codes within this Hamming distance.", least=0
     )

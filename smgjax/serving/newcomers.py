@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.retrieval import embedding
-from smgjax.datasets.retrieval.vectors import load_array, to_rows
+from smgjax.datasets.retrieval.vectors import load_array, to_rows, without_tensors
 from smgjax.errors import SmgjaxError
-from smgjax.inputs import to_matrix, to_number
+from smgjax.inputs import TextModel, to_matrix, to_number
 from smgjax.metrics import operators as op
 from smgjax.serving.config import RecommendConfig
 from smgjax.serving.recommending import ids_in, ranked
@@ -50,6 +50,8 @@ def answers(served: Served, config: RecommendConfig, notice: Notice) -> Iterator
 def _query_vectors(served: Served, config: RecommendConfig, notice: Notice) -> NDArray[np.float32]:
     inputs, known = served.saved.inputs, np.asarray(served.saved.model.users)
     inputs = dataclasses.replace(inputs, text_model=config.text_model or inputs.text_model)
+    if config.query_prompt is not None:
+        inputs = dataclasses.replace(inputs, query_prompt=config.query_prompt)
     if config.vector is not None:
         vectors = _given(config.vector)
     elif not inputs.towers and inputs.text_model is None:
@@ -61,6 +63,12 @@ def _query_vectors(served: Served, config: RecommendConfig, notice: Notice) -> N
         using = embedding.using(inputs.text_model or "")
         with contextlib.nullcontext() if inputs.towers else using:
             vectors = inputs.of_texts(list(map(str, config.query)))
+        unsettled = config.text_model and inputs.query_prompt is None and not inputs.towers
+        if unsettled and not TextModel(str(config.text_model)).registers_prompts():
+            notice(
+                f"{config.text_model} registers no prompts. If the run's queries were encoded "
+                "with one, give it as --query_prompt."
+            )
     if vectors.shape[1] != known.shape[1]:
         raise SmgjaxError(
             f"The query has {vectors.shape[1]} dimensions, and the run's have {known.shape[1]}."
@@ -87,7 +95,7 @@ def _given(vector: Any) -> NDArray[np.float32]:
                 to_number(each) for each in str(vector).strip("[] ").replace(",", " ").split()
             ]
     with contextlib.suppress(ValueError):  # Ragged rows get their message below.
-        vector = np.atleast_2d(vector)
+        vector = np.atleast_2d(without_tensors(vector))
     if not np.isfinite(rows := to_rows(vector, "vector")).all():
         raise SmgjaxError("--vector must be finite numbers with commas between, or a .npy file.")
     return rows

@@ -55,7 +55,7 @@ class Served:
             return self._rank(self._on_device, self._catalogue, users, k)
         asked = self.saved.inputs.asked
         vectors = np.asarray(self.saved.model.users)[users]
-        return self.top_for(vectors, k, None if asked is None else asked[users])
+        return self.top_for(vectors, k, None if asked is None else asked[users], self.hidden[users])
 
     def top_for(
         self, vectors: Any, k: int, asked: Any = None, hidden: csr_array | None = None

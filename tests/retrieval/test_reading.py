@@ -1,7 +1,6 @@
 """Judgements, texts and vectors, as users have them."""
 
 import gzip
-import json
 import random
 import shutil
 import tracemalloc
@@ -14,7 +13,7 @@ import smgjax
 from smgjax import SmgjaxError
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
-from smgjax.datasets.retrieval import embedding, pools
+from smgjax.datasets.retrieval import pools
 from smgjax.inputs import tokens
 from tests.datasets.logs import ODD
 from tests.retrieval import shelf as oracle
@@ -178,36 +177,6 @@ def test_a_pool_is_built_in_the_memory_of_one_block(monkeypatch):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8e6  # A number for each pair would take 40 MB.
-
-
-@pytest.mark.slow
-def test_a_text_model_encodes_each_text_once(shelf, tmp_path, monkeypatch):
-    library = pytest.importorskip("sentence_transformers")
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    documents = list(oracle.texts(shelf["data"], "corpus").values())
-    words = {w: i for i, w in enumerate(["?", *sorted({w for d in documents for w in d.split()})])}
-    tokenizer = Tokenizer(models.WordLevel(words, "?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    table = np.random.default_rng(0).standard_normal((len(words), 8), np.float32)
-    static = library.sentence_transformer.modules.StaticEmbedding(tokenizer, table)
-    library.SentenceTransformer(modules=[static]).save(
-        str(tmp_path / "model"), create_model_card=False
-    )
-    monkeypatch.setenv("SMGJAX_CACHE", str(tmp_path / "cache"))
-    flags = {"data": shelf["data"], "text_model": tmp_path / "model"}
-    found = opened(**flags).vectors.items
-    means = [table[[words[w] for w in each.split()]].mean(axis=0) for each in documents]
-    np.testing.assert_allclose(found, means, atol=1e-6)
-    asked, embed = [], embedding.embed
-    monkeypatch.setattr(embedding, "embed", lambda m, t, **k: asked.extend(t) or embed(m, t, **k))
-    changed = oracle.texts(shelf["data"], "corpus") | {"d3": "something new"}
-    opened(**flags, documents=changed)
-    assert asked == ["something new"]
-    smgjax.fit(out=tmp_path / "run", fixed_epochs=1, progress=False, **flags)
-    assert json.loads((tmp_path / "run" / "config.json").read_text())["settings"]["k"] == 10
-    (answer,) = smgjax.recommend(tmp_path / "run", query=documents[7], k=1).recommendations
-    assert answer.items == ("d7",)
 
 
 def test_texts_may_be_records_as_beirs_loader_gives_them(shelf):

@@ -1,11 +1,18 @@
-"""Documents that are the same as each other."""
+"""Documents that are the same as each other, or as a query."""
 
 import collections
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+from scipy.sparse import csr_array
+
+from smgjax.datasets.parts import Vectors
 from smgjax.datasets.retrieval.pools import Floats
 from smgjax.datasets.retrieval.texts import Texts
+
+_SAME_COSINE = 0.9999
+"""One text's vectors differ a little from one batch or precision to another."""
 
 
 def find_copies(ids: Sequence[str], texts: Texts | None, vectors: Floats | None) -> list[list[int]]:
@@ -17,3 +24,29 @@ def find_copies(ids: Sequence[str], texts: Texts | None, vectors: Floats | None)
         if (original := first.setdefault(content, place)) != place:
             later[original].append(place)
     return [sorted([each, *later[each]], key=ids.__getitem__, reverse=True) for each in later]
+
+
+def find_selves(
+    queries: Sequence[str],
+    places: Mapping[str, int],
+    texts: Texts | None,
+    vectors: Vectors | None,
+    relevant: csr_array,
+) -> csr_array | None:
+    """`Candidates.selves`: the documents that have a query's id, and its text or else its vector.
+
+    The document may have a title before that text. One that is judged relevant is an answer.
+    """
+
+    def same(query: int, document: int) -> bool:
+        if texts is not None:
+            asked, words = texts.queries[query].split(), texts.documents[document].split()
+            return bool(asked) and words[-len(asked) :] == asked
+        assert vectors is not None
+        u, v = vectors.users[query], vectors.items[document]
+        return bool(u @ v > _SAME_COSINE * np.linalg.norm(u) * np.linalg.norm(v))
+
+    named = ((query, places[name]) for query, name in enumerate(queries) if name in places)
+    if not (pairs := [pair for pair in named if same(*pair) and not relevant[pair]]):
+        return None
+    return csr_array((np.ones(len(pairs), np.float32), np.transpose(pairs)), shape=relevant.shape)

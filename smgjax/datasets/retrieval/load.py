@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -16,11 +17,13 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.files import Entry, read_entry, reading, split_files
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.log import TEST, Log, join
-from smgjax.datasets.parts import Candidates, Parts, Vectors
-from smgjax.datasets.retrieval import copies, embedding, pools, records, splitting
+from smgjax.datasets.parts import Candidates, Vectors
+from smgjax.datasets.retrieval import copies, embedding, pools, records, run_files, splitting
+from smgjax.datasets.retrieval.notices import notices
 from smgjax.datasets.retrieval.texts import Texts
 from smgjax.datasets.retrieval.vectors import VectorsById, read_vectors
 from smgjax.errors import SmgjaxError
+from smgjax.inputs import TextModel
 
 _TREC_LINE = re.compile(rb"\s*(\S+[ \t]+Q?0[ \t]+\S+[ \t]+-?\d\s*)?")
 _BEIR_HEADER = re.compile(rb"\W*query.id\W+corpus.id\W+score\s*", re.IGNORECASE)
@@ -68,9 +71,12 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
     rows, log = len(log) + sum(log.dropped.values()), _graded(log)
     assert log.ratings is not None
     log = log.keep((log.ratings > 0) & (log.ratings >= (config.min_rating or 0)), "not relevant")
-    queries, documents = (_texts(side, sources, config) for side in ("queries", "documents"))
-    of_queries, of_documents = _given_vectors(config)
-    ids = _document_ids(documents, of_documents, queries)
+    given = _given_vectors(config)
+    known = given[1].ids if given else log.item_ids.tolist()
+    of_queries = _texts("query", "queries", sources, log.user_ids.tolist(), config)
+    of_documents = _texts("document", "documents", sources, known, config)
+    queries, documents = (each and each.texts for each in (of_queries, of_documents))
+    ids = _document_ids(documents, given and given[1], queries)
     places = {each: place for place, each in enumerate(ids)}
     log = _in_collection(name, log, places, config)
     asked, texts = log.user_ids.tolist(), None
@@ -79,34 +85,23 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
             raise SmgjaxError(f"These judged queries have no text: {listed(missing)}.")
         sides = [queries[each] for each in asked], [documents[each] for each in ids]
         texts = Texts(*sides, config.text_language)
-    vectors = None
-    if of_queries is not None and of_documents is not None:
-        vectors = Vectors(
-            of_queries.of(asked, "query_vectors"), of_documents.rows, config.text_model
-        )
-    elif (model := config.text_model) is not None:
-        if texts is None:
-            raise SmgjaxError("--text_model needs the texts, from --queries and --documents.")
-        encoded = embedding.encode(model, texts.queries, queries=True)
-        vectors = Vectors(encoded, embedding.encode(model, texts.documents, queries=False), model)
-    candidates = _candidates(asked, places, config)
     parts = _grades(log, places)
     (first, *others), how, grades = splitting.by_query(parts, config)
     merged = len(log) - sum(each.nnz for each in parts.values())
-    same = copies.find_copies(ids, texts, None if vectors is None else vectors.items)
-    content = Parts(
+    candidates = _candidates(asked, places, config)
+    vectors, of_model = _vectors(asked, texts, given, config)
+    relevant = functools.reduce(csr_array.maximum, parts.values())
+    selves = copies.find_selves(asked, places, texts, vectors, relevant)
+    read = [log, *filter(None, (of_queries, of_documents))]
+    dataset = Dataset(
+        *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
         repeats=True,
         by_query=True,
         texts=texts,
         vectors=vectors,
-        candidates=candidates,
-        copies=same,
-    )
-    return Dataset(
-        *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
-        **content.parts(),
-        notices=(*log.notices, *_notices(content)),
-        read_as=log.read_as,
+        candidates=dataclasses.replace(candidates, selves=selves),
+        copies=copies.find_copies(ids, texts, None if vectors is None else vectors.items),
+        read_as=tuple(line for each in read for line in each.read_as),
         examples=log.examples,
         rows=rows,
         dropped={**log.dropped, **({"repeated pair": merged} if merged else {})},
@@ -114,6 +109,8 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         grades=grades,
         other_folds=tuple(others),
     )
+    of_files = [notice for each in read for notice in each.notices]
+    return dataclasses.replace(dataset, notices=(*of_files, *of_model, *notices(dataset)))
 
 
 @contextlib.contextmanager
@@ -148,16 +145,46 @@ def _graded(log: Log) -> Log:
     return log if log.ratings is not None else dataclasses.replace(log, ratings=np.ones(len(log)))
 
 
-def _texts(side: str, sources: TextSources, config: DataConfig) -> dict[str, str] | None:
-    source = given = getattr(config, side)
+def _texts(
+    side: str, flag: str, sources: TextSources, known: list[str], config: DataConfig
+) -> records.TextsById | None:
+    source = given = getattr(config, flag)
+    fields = getattr(config, f"{side}_fields")
     if not isinstance(given, Mapping):
-        source = sources.get(side) if given is None else to_entry(given, side)
-    return None if source is None else records.read_texts(source, config.encoding)
+        source = sources.get(flag) if given is None else to_entry(given, flag)
+    if source is not None:
+        return records.read_texts(source, side, fields, set(known), config.encoding)
+    if fields is not None:
+        raise SmgjaxError(f"--{side}_fields needs the texts, from --{flag}.")
+    return None
 
 
-def _given_vectors(config: DataConfig) -> tuple[VectorsById, VectorsById] | tuple[None, None]:
+def _vectors(
+    queries: list[str],
+    texts: Texts | None,
+    given: tuple[VectorsById, VectorsById] | None,
+    config: DataConfig,
+) -> tuple[Vectors | None, list[str]]:
+    """With given vectors, a text model is only for the new queries of a trained model."""
+    prompts = config.query_prompt, config.document_prompt
+    if config.text_model is None and prompts != (None, None):
+        raise SmgjaxError("--query_prompt and --document_prompt are for a --text_model.")
+    model = None if config.text_model is None else TextModel(config.text_model, *prompts)
+    if given is not None:
+        vectors = Vectors(given[0].of(queries, "query_vectors"), given[1].rows, model)
+    elif model is None:
+        return None, []
+    elif texts is None:
+        raise SmgjaxError("--text_model needs the texts, from --queries and --documents.")
+    else:
+        encoded = embedding.encode(model, texts.queries, queries=True)
+        vectors = Vectors(encoded, embedding.encode(model, texts.documents, queries=False), model)
+    return vectors, [] if model is None else embedding.prompt_notices(model)
+
+
+def _given_vectors(config: DataConfig) -> tuple[VectorsById, VectorsById] | None:
     if config.query_vectors is None and config.document_vectors is None:
-        return None, None
+        return None
     if config.query_vectors is None or config.document_vectors is None:
         raise SmgjaxError("--query_vectors and --document_vectors go together.")
     queries = read_vectors("query", config.query_vectors, config.query_ids, config.encoding)
@@ -228,7 +255,7 @@ def _candidates(queries: list[str], places: dict[str, int], config: DataConfig) 
     if config.pool_run is None:
         large = large or len(places) > _MOST_DOCUMENTS_RANKED
         return Candidates(pools.USUAL_POOL * large if config.pool is None else config.pool)
-    run = records.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
+    run = run_files.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
     if missing := [each for each in queries if each not in run]:
         raise SmgjaxError(f"--pool_run has no line for these judged queries: {listed(missing)}.")
     tops = [run[each][: config.pool or None] for each in queries]
@@ -236,15 +263,3 @@ def _candidates(queries: list[str], places: dict[str, int], config: DataConfig) 
         raise SmgjaxError(f"--pool_run has documents outside the collection: {listed(unknown)}.")
     given = pools.to_shortlist([np.array([places[name] for name in top]) for top in tops])
     return Candidates(given.shape[1], given)
-
-
-def _notices(content: Parts) -> list[str]:
-    notices = []
-    if content.texts is None:
-        notices.append("There is no text, so BM25, `lexical` and the linear mix are left out.")
-    if content.candidates and content.candidates.given is not None:
-        notices.append(f"Formulas rerank --pool_run, of up to {content.pool:,} documents a query.")
-    elif content.pool:
-        sources = ["cosine"] * (content.vectors is not None) + ["BM25"] * bool(content.texts)
-        notices.append(f"Formulas rerank the top {content.pool:,} by {' and by '.join(sources)}.")
-    return notices

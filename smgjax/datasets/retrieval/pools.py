@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from smgjax.datasets.retrieval.texts import Bm25
 
@@ -46,6 +47,12 @@ def to_shortlist(lists: Sequence[NDArray[np.integer]]) -> Shortlist:
     for row, each in zip(shortlist, distinct, strict=True):
         row[: len(each)] = each
     return shortlist
+
+
+def without(shortlist: Shortlist, pairs: csr_array) -> Shortlist:
+    barred = np.split(pairs.indices, pairs.indptr[1:-1])
+    rows = zip(shortlist, barred, strict=True)
+    return to_shortlist([np.setdiff1d(row[row >= 0], own) for row, own in rows])
 
 
 def lexical_scores(bm25: Bm25, shortlist: Shortlist | None) -> Floats:

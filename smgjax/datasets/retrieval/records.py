@@ -1,102 +1,221 @@
-"""Files with a record on each line: texts by id, lists of ids, and TREC runs."""
+"""Texts by id, from records in JSON lines, a table or a dict."""
 
 import collections
 import csv
+import functools
+import itertools
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from smgjax.datasets import limits
-from smgjax.datasets.columns import plain
+from smgjax.datasets import columns, limits
 from smgjax.datasets.files import Entry
-from smgjax.datasets.lines import numbered_lines
+from smgjax.datasets.lines import listed, numbered_lines
 from smgjax.errors import SmgjaxError
-from smgjax.inputs import to_number
 
 _ID_KEYS = ("id", "qid", "queryid", "topicid", "docid", "documentid", "docno", "corpusid", "pid")
+_ID_KEYS += ("sku", "asin", "productid", "itemid")
 _TEXT_KEYS = ("title", "abstract", "text", "body", "content", "contents", "query", "question")
+_HEAD_ROWS, _WORDS_IN_A_NAME = 10, 4
+
+plain = functools.lru_cache(maxsize=256)(columns.plain)  # Each record repeats the same keys.
+
+Line = tuple[int, str]
+Row = tuple[int, list[str]]
 
 
-def read_texts(source: Entry | Mapping[Any, Any], encoding: str) -> dict[str, str]:
-    """From JSON lines as BEIR has them, or from a table whose first column is the id."""
+class TextsById(NamedTuple):
+    texts: dict[str, str]
+    read_as: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+
+
+class _Fields:
+    """Makes texts of one source's records, and remembers which fields it has read and left.
+
+    Attributes:
+        chosen: The names that the flag gives, if it is given.
+        unread: For each field that was left, whether it ever held text.
+    """
+
+    def __init__(self, source: str, flag: str, given: str | None) -> None:
+        self.source, self.flag = source, flag
+        self.chosen = [name.strip() for name in (given or "").split(",") if name.strip()]
+        self.read: dict[str, None] = {}
+        self.unread: dict[str, bool] = {}
+        self.notices: list[str] = []
+
+    def text(self, record: Mapping[str, Any], usual: Sequence[str] | None = _TEXT_KEYS) -> str:
+        """`record` is without its id. If `usual` is None, every field is read by default."""
+        names = list(record)
+        if wanted := self.chosen or usual:
+            by_plain = {plain(name): name for name in record}
+            names = [by_plain[key] for key in map(plain, wanted) if key in by_plain]
+        self.read |= dict.fromkeys(names)
+        for name, value in record.items():
+            if name not in self.read and not self.unread.get(name):
+                first = value[0] if isinstance(value, list) and value else value
+                self.unread[name] = isinstance(first, str) and bool(first.strip())
+        return " ".join(str(record[name] or "") for name in names).strip()
+
+    def finish(self, texts: dict[str, str]) -> TextsById:
+        found = set(map(plain, self.read))
+        missing = [name for name in self.chosen if plain(name) not in found]
+        if missing or (self.unread and not any(texts.values())):
+            lacks = f"no field {listed(missing)}" if missing else "no text under a usual name"
+            names = listed([*self.read, *self.unread])
+            has = f"Beside the id, it has {names}" if names else "Its fields have no names"
+            raise SmgjaxError(f"{self.source} has {lacks}. {has}. {self.flag} names those to read.")
+        if not any(texts.values()):
+            raise SmgjaxError(f"{self.source} has no texts.")
+        how = f"{self.source}: texts from {listed(self.read) or 'all but the first column'}"
+        how += f", and not from {listed(self.unread)}" * bool(self.unread)
+        if not self.chosen and (left := [name for name in self.unread if self.unread[name]]):
+            self.notices.append(
+                f"These fields of {self.source} hold text, and are not read: {listed(left)}. "
+                f"Choose the fields as in {self.flag}={','.join([*self.read, left[0]]):.100}."
+            )
+        return TextsById(texts, (how,), tuple(self.notices))
+
+
+def read_texts(
+    source: Entry | Mapping[Any, Any],
+    side: str,
+    fields: str | None,
+    known: Container[str],
+    encoding: str,
+) -> TextsById:
+    """From JSON lines as BEIR has them, a table, or a dict of texts or of records.
+
+    Args:
+        side: query or document.
+        fields: The names of those that make up a text, with commas between them.
+        known: Ids that are judged or have a vector, so that their row is no header.
+    """
     if isinstance(source, Mapping):
-        return {str(key): _given_text(key, text) for key, text in source.items()}
-    texts: dict[str, str] = {}
-    for number, name, text in _records(source, encoding):
+        reader = _Fields(f"The dict of {side} texts", f"--{side}_fields", fields)
+        found = reader.finish({str(key): _given(key, own, reader) for key, own in source.items()})
+        return found._replace(read_as=())
+    reader, texts = _Fields(source.name, f"--{side}_fields", fields), dict[str, str]()
+    lines = numbered_lines(source, encoding)
+    head = list(itertools.islice(lines, _HEAD_ROWS))
+    lines = itertools.chain(head, lines)
+    if head and head[0][1].lstrip().startswith("{"):
+        records = _json_records(lines, reader)
+    else:
+        is_csv = ".csv" in source.name.lower()
+        rows = _csv_rows(source.name, lines, _separator(head)) if is_csv else _tab_rows(lines)
+        records = _table_records(rows, reader, known)
+    for number, name, text in records:
         if texts.setdefault(name, text) != text:
             raise SmgjaxError(f"Line {number} of {source.name} gives {name!r} a second text.")
-    if not texts:
-        raise SmgjaxError(f"{source.name} has no texts.")
-    return texts
+    return reader.finish(texts)
 
 
-def _given_text(name: Any, given: Any) -> str:
+def _given(name: Any, given: Any, fields: _Fields) -> str:
     """A text, or a record as BEIR's own loader gives it."""
     if isinstance(given, str):
         return given
-    if isinstance(given, Mapping) and (parts := _texts(_plain_keys(given))):
-        return " ".join(parts).strip()
+    if isinstance(given, Mapping):
+        own = {str(key): value for key, value in given.items()}
+        return fields.text({key: own[key] for key in own if plain(key) not in _ID_KEYS})
     raise SmgjaxError(
         f"The text of {name!r} must be a string, or a dict with a `text`, not {given!r:.60}."
     )
 
 
-def _plain_keys(record: Mapping[Any, Any]) -> dict[str, Any]:
-    return {plain(str(key)): value for key, value in record.items()}
-
-
-def _texts(record: Mapping[str, Any]) -> list[str]:
-    return [str(record[key] or "") for key in _TEXT_KEYS if key in record]
-
-
-def _records(entry: Entry, encoding: str) -> Iterator[tuple[int, str, str]]:
-    lines = numbered_lines(entry, encoding)
-    if ".csv" in entry.name.lower():
-        rows: Iterable[tuple[int, Sequence[str]]] = _csv_rows(entry.name, list(lines))
-    else:
-        rows = ((number, _cells(entry.name, number, line)) for number, line in lines)
-    for place, (number, (name, *parts)) in enumerate(rows):
-        if not parts or not name.strip():
+def _json_records(lines: Iterable[Line], fields: _Fields) -> Iterator[tuple[int, str, str]]:
+    for number, line in lines:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise SmgjaxError(f"Line {number} of {fields.source} is not JSON: {error}.") from None
+        record = record if isinstance(record, dict) else {}
+        filled = {plain(key): key for key, value in record.items() if value is not None}
+        key = next((filled[each] for each in _ID_KEYS if each in filled), None)
+        if key is None or not (name := str(record.pop(key)).strip()):
             raise SmgjaxError(
-                f"Line {number} of {entry.name} needs an id and a text: as JSON with `_id` and "
+                f"Line {number} of {fields.source} needs an id, in a field such as `_id`."
+            )
+        yield number, name, fields.text(record)
+
+
+def _table_records(
+    rows: Iterator[Row], fields: _Fields, known: Container[str]
+) -> Iterator[tuple[int, str, str]]:
+    head = list(itertools.islice(rows, _HEAD_ROWS))
+    place = _header_place([cells for _, cells in head], known)
+    header = [] if place is None else [cell.strip() for cell in head[place][1]]
+    if place is not None and not _has_usual_name(header):
+        fields.notices.append(
+            f"Line {head[place][0]} of {fields.source} is read as a header: {listed(header)}. If "
+            "it is not one, put one above it."
+        )
+    # A first column with no name is the index that pandas writes.
+    named = [column for column, name in enumerate(header) if name] or [0]
+    of_id = next((c for c in named if header and plain(header[c]) in _ID_KEYS), named[0])
+    places: dict[str, int] = {}
+    for column, name in enumerate(header[named[0] :], named[0]):
+        if column != of_id:
+            places[name if name and name not in places else f"column {column + 1}"] = column
+    for number, cells in itertools.chain(head[0 if place is None else place + 1 :], rows):
+        if len(cells) < max(2, of_id + 1) or not (name := cells[of_id].strip()):
+            raise SmgjaxError(
+                f"Line {number} of {fields.source} needs an id and a text: as JSON with `_id` and "
                 "`text`, or with a tab between them."
             )
-        if place or plain(name) not in _ID_KEYS:
-            yield number, name.strip(), " ".join(parts).strip()
+        beyond = cells[max(len(header), 1) :]
+        if header and fields.chosen and any(beyond):
+            raise SmgjaxError(f"Line {number} of {fields.source} has more fields than its header.")
+        record = {key: cells[column] for key, column in places.items() if column < len(cells)}
+        yield number, name, " ".join([fields.text(record, None), *beyond]).strip()
 
 
-def _cells(name: str, number: int, line: str) -> list[str]:
-    if not line.lstrip().startswith("{"):
-        return line.split("\t")
-    try:
-        record = _plain_keys(json.loads(line))
-    except (ValueError, RecursionError) as error:
-        raise SmgjaxError(f"Line {number} of {name} is not JSON: {error}.") from None
-    own = next((record[key] for key in _ID_KEYS if record.get(key) is not None), "")
-    return [str(own), *_texts(record)]
+def _header_place(rows: Sequence[Sequence[str]], known: Container[str]) -> int | None:
+    """The row that starts with a usual name for ids, or else a first row that looks like names.
+
+    Rows above it are titles. No row with a known id is either.
+    """
+    filled = ([cell.strip() for cell in cells if cell.strip()] for cells in rows)
+    above = itertools.takewhile(lambda cells: not any(cell in known for cell in cells), filled)
+    wide = [(place, cells) for place, cells in enumerate(above) if len(cells) > 1]
+    for place, cells in wide:
+        if plain(cells[0]) in _ID_KEYS:
+            return place
+    for place, cells in wide[:1]:
+        short = all(len(cell.split()) <= _WORDS_IN_A_NAME for cell in cells)
+        if short and (_has_usual_name(cells) or not any(map(str.isdigit, cells[0]))):
+            return place
+    return None
 
 
-def _csv_rows(name: str, lines: Sequence[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
-    first = lines[0][1] if lines else ""
-    separator = next((each for each in first if each in ",;\t|"), ",")
+def _has_usual_name(cells: Iterable[str]) -> bool:
+    return any(plain(cell) in _ID_KEYS + _TEXT_KEYS for cell in cells)
+
+
+def _tab_rows(lines: Iterable[Line]) -> Iterator[Row]:
+    return ((number, line.split("\t")) for number, line in lines)
+
+
+def _separator(head: Sequence[Line]) -> str:
+    """The one that most lines have first, which is the one after the id."""
+    firsts = (next((each for each in line if each in ",;\t|"), None) for _, line in head)
+    counts = collections.Counter(filter(None, firsts))
+    return max(counts, key=counts.__getitem__, default=",")
+
+
+def _csv_rows(name: str, lines: Iterable[Line], separator: str) -> Iterator[Row]:
+    number = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal number
+        for number, line in lines:  # noqa: B007  The reader's messages name it.
+            yield line + "\n"
+
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_LENGTH))
-    reader = csv.reader((line + "\n" for _, line in lines), delimiter=separator, strict=True)
     try:
-        yield from ((lines[reader.line_num - 1][0], row) for row in reader if any(row))
+        for row in csv.reader(counted(), delimiter=separator, strict=True):
+            if any(map(str.strip, row)):
+                yield number, row
     except csv.Error as error:
-        raise SmgjaxError(f"Line {lines[reader.line_num - 1][0]} of {name}: {error}.") from None
-
-
-def read_run(entry: Entry, encoding: str) -> dict[str, list[str]]:
-    """Each query's documents, the highest score first."""
-    scored = collections.defaultdict(list)
-    for number, line in numbered_lines(entry, encoding):
-        cells = line.split()
-        if len(cells) != 6 or not math.isfinite(score := to_number(cells[4])):
-            raise SmgjaxError(
-                f"Line {number} of {entry.name} is not of a TREC run: QUERY Q0 DOCUMENT RANK SCORE "
-                "TAG."
-            )
-        scored[cells[0]].append((-score, cells[2]))
-    return {query: [name for _, name in sorted(each)] for query, each in scored.items()}
+        raise SmgjaxError(f"Line {number} of {name}: {error}.") from None

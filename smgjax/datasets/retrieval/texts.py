@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.errors import SmgjaxError
-from smgjax.inputs import Vocabulary, tokens
+from smgjax.inputs import OTHER_SCRIPTS, Vocabulary, tokens
 
 RARE_SHARE = 0.005
 """A term is rare if it occurs in the documents, but in at most this share of them."""
@@ -41,11 +42,16 @@ class Texts:
     _bags: dict = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
+    def any_script(self) -> bool:
+        """Whether a query has a script in which a run of letters is not a word."""
+        return any(re.search(OTHER_SCRIPTS, query) for query in self.queries)
+
+    @functools.cached_property
     def bm25(self) -> Bm25:
         """Lucene's variant, with k1 = 1.5 and b = 0.75."""
         import bm25s
 
-        lists = list(tokens(self.documents, "words", self.language))
+        lists = list(self._terms("words"))
         words = self._commonest(lists, "words", None)
         numbered = [[words.places[term] for term in each] for each in lists]
         index = bm25s.BM25()
@@ -57,9 +63,12 @@ class Texts:
     def bags(self, kind: str, size: int) -> tuple[Vocabulary, csr_array, csr_array]:
         """The terms that the most documents have, and the queries and the documents in them."""
         if (kind, size) not in self._bags:
-            known = self._commonest(tokens(self.documents, kind, self.language), kind, size)
+            known = self._commonest(self._terms(kind), kind, size)
             self._bags[kind, size] = known, known.bags(self.queries), known.bags(self.documents)
         return self._bags[kind, size]
+
+    def _terms(self, kind: str) -> Iterable[list[str]]:
+        return tokens(self.documents, kind, self.language, self.any_script)
 
     def _commonest(self, lists: Iterable[list[str]], kind: str, size: int | None) -> Vocabulary:
         counts = collections.Counter(term for each in lists for term in set(each))
@@ -67,4 +76,4 @@ class Texts:
             raise SmgjaxError("The documents have no words, apart from stop words.")
         terms = sorted(counts, key=lambda term: (-counts[term], term))[:size]
         rarity = [math.log(1 + len(self.documents) / counts[term]) for term in terms]
-        return Vocabulary(kind, self.language, terms, rarity)
+        return Vocabulary(kind, self.language, terms, rarity, self.any_script)

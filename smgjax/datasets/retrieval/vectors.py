@@ -75,10 +75,19 @@ def load_array(path: Path, flag: str) -> Any:
         ) from None
 
 
+def without_tensors(given: Any) -> Any:
+    """A torch tensor as an array, whatever its type, device or gradient. Rows may be tensors."""
+
+    def plain(own: Any) -> Any:
+        return own.detach().float().cpu().numpy() if hasattr(own, "detach") else own
+
+    return list(map(plain, given)) if isinstance(given, list | tuple) else plain(given)
+
+
 def to_rows(given: Any, flag: str) -> Floats:
     try:
         with np.errstate(over="ignore"):
-            rows = np.ascontiguousarray(given, np.float32)
+            rows = np.ascontiguousarray(without_tensors(given), np.float32)
     except (TypeError, ValueError):
         raise SmgjaxError(f"--{flag} must hold numbers, in rows of one length.") from None
     if rows.ndim != 2 or not len(rows) or not 0 < rows.shape[1] <= MAX_WIDTH:

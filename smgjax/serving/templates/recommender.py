@@ -98,7 +98,7 @@ class Recommender:
         if query.lexical is not None:
             matches = _highest(query.lexical, count)
             items = np.union1d(items, matches[query.lexical[matches] > 0])
-        return self._best(query, items, k)
+        return self._best(query, _without(items, query.seen), k)
 
     def _retrieve(self, query: _Query, count: int) -> np.ndarray:
         transformed = self.scoring.query(query.vector[None])
