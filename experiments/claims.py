@@ -8,9 +8,9 @@ from typing import NamedTuple
 from experiments import figure3, table2, table5, tuned
 from experiments.core.cells import Result
 from experiments.core.experiment import Experiment
-from experiments.core.findings import NDCG, NOTHING, Finding, Mean, mean, title, together
+from experiments.core.findings import NDCG, NOTHING, Finding, Mean, mean, ndcg, title, together
 from experiments.core.tables import markdown
-from smgjax.verdict.records import Evaluation, ndcg
+from smgjax import Evaluation
 
 _STANDARD_ERRORS = 2
 _OUTCOMES = {True: "**held**", False: "**did not hold**", None: "not tested: one trial"}

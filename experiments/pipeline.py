@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
+from experiments.core import files
 from experiments.core.cells import RESULTS, save
 from experiments.core.machine import this_machine
 from experiments.core.tables import markdown
 from experiments.timing.apart import apart, peak_gb
+from smgjax import SearchResult
 from smgjax.datasets.planted import power_law_log
-from smgjax.runs import files, folder
-from smgjax.runs.results import SearchResult
 
 _RESULT = "pipeline.json"
 _TASTES, _LOYALTY = 100, 0.8
@@ -65,9 +65,9 @@ def measure(place: Path, rows: int, budget: float, database: str) -> dict[str, A
         timed("smgjax export", *smgjax, *export),
         timed("psql", *psql, "-f", out / "load.sql"),
     ]
-    result = SearchResult.read(run / folder.RESULT)
+    result = SearchResult.read(run)
     assert result.verdict is not None
-    data = folder.read_config(run).data
+    data = files.read_json(run / "config.json")["data"]
     return {
         **{name: data[name] for name in ("rows", "users", "items")},
         "time_budget": budget,

@@ -30,12 +30,11 @@ from experiments import (
     table5,
     tuned,
 )
+from experiments.core import files
 from experiments.core.cells import RESULTS, ROOT
 from experiments.racing import report as racing
 from experiments.timing import report
-from smgjax.errors import SmgjaxError
-from smgjax.runs import files
-from smgjax.settings import lookup
+from smgjax import SmgjaxError
 
 PAPER = [each.EXPERIMENT for each in (table2, table3, table4, table5, figure1b, figure3)]
 
@@ -79,7 +78,9 @@ def changes(root: Path = ROOT, tables: Tables = TABLES) -> dict[Path, str]:
         way = "../" * (page.parent != root) + f"{results.as_posix()}/"
 
         def fill(region: re.Match[str], way: str = way) -> str:
-            text = lookup("table", region[1], tables)(root / results).replace(_RESULTS, way)
+            if region[1] not in tables:
+                raise SmgjaxError(f"Unknown table {region[1]!r}. Choose from: {', '.join(tables)}.")
+            text = tables[region[1]](root / results).replace(_RESULTS, way)
             return f"<!-- table: {region[1]} -->\n\n{text.strip()}\n\n<!-- end -->"
 
         old = page.read_text(encoding="utf-8")

@@ -18,11 +18,12 @@ from typing import Any
 
 from absl import app, flags
 
-from experiments.core.cells import RESULTS, RUNS, SMOKE_DATA, kept, save
+from experiments.core.cells import RESULTS, RUNS, kept, save
+from experiments.core.sources import SMOKE_DATA
 from experiments.racing import arena, calibration, contest, default, proxy, report
 from experiments.timing.apart import apart
+from smgjax import SmgjaxError
 from smgjax.commands.workbench import start_jax
-from smgjax.errors import SmgjaxError
 from smgjax.settings import lookup
 from smgjax.training.config import ComputeConfig
 

@@ -17,7 +17,7 @@ from absl import app, flags
 from experiments.core.cells import RESULTS, RUNS
 from experiments.lecture import folding, models, searches
 from experiments.lecture.site import Site
-from smgjax.errors import SmgjaxError
+from smgjax import SmgjaxError
 
 PARTS = {
     "search": (searches.on_nfcorpus, searches.nfcorpus_table),

@@ -10,9 +10,8 @@ from experiments.core import script
 from experiments.core.experiment import Experiment, Sheet
 from experiments.core.findings import NDCG, NOT_RUN, Mean, title
 from experiments.core.tables import Math, Table
-from smgjax.metrics.parsing import parse
-from smgjax.metrics.printing import to_latex
-from smgjax.verdict.records import Evaluation
+from smgjax import Evaluation
+from smgjax.research import to_latex
 
 _COLUMNS = ("Encoder", "Method", "Top", "Formula", "Validation", "Test", "Budget")
 
@@ -25,7 +24,7 @@ def tabulate(sheet: Sheet) -> list[Table]:
             lines[data].append([*names, "", NOT_RUN])
             continue
         for place, each in enumerate(search.finalists, 1):
-            formula = Math(to_latex(parse(each.metric)))
+            formula = Math(to_latex(each.metric))
             lines[data].append([*names, str(place), formula, *_ndcg(each), found.budget.label()])
     return [Table(f"Table 3 on {title(data)}", _COLUMNS, each) for data, each in lines.items()]
 

@@ -6,6 +6,8 @@ It takes each search of Table 2 at its largest budget, and keeps what has finish
 """
 
 import functools
+import hashlib
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,14 +17,12 @@ from absl import app
 
 import smgjax
 from experiments import table2
+from experiments.core import files
 from experiments.core.cells import RESULTS, RUNS, kept, shapes
 from experiments.core.findings import NDCG, RECALL, Finding, Mean, title
-from experiments.core.running import open_dataset
+from experiments.core.sources import source
 from experiments.core.tables import markdown
-from smgjax.runs import files
-from smgjax.runs.identity import digest
-from smgjax.runs.results import EvaluateResult
-from smgjax.verdict.records import Evaluation
+from smgjax import EvaluateResult, Evaluation
 
 SEEDS = 5
 
@@ -50,7 +50,8 @@ def entrants(results: Path) -> Iterator[Entrant]:
             continue
         for row in (table2.DOT, table2.ES, table2.SURROGATE):
             if (found := rows[row]) and (best := found.results[0].best):
-                path = results / "tuned" / f"{data}-{encoder}-{digest(best.metric)[:8]}.json"
+                digest = hashlib.sha256(json.dumps(best.metric).encode()).hexdigest()[:8]
+                path = results / "tuned" / f"{data}-{encoder}-{digest}.json"
                 yield Entrant(data, encoder, row.title, found, best.metric, path)
 
 
@@ -63,7 +64,7 @@ def run(results: Path, runs: Path, **settings: Any) -> None:
 
 
 def _evaluate(data: str, out: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    result = smgjax.evaluate(open_dataset(data, None), out=out, **settings)
+    result = smgjax.evaluate(source(data), out=out, **settings)
     return {"settings": settings, "result": result.to_dict()}
 
 

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any
 
-from smgjax.training import recipes
+MOST_EPOCHS = {"paper": 1000, "fast": 300}
+"""Of a full training under each recipe. A test holds them against smgjax's."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Budget:
         spent = [
             (self.population, PAPER.population),
             (self.generations, PAPER.generations),
-            (self._most_epochs(), recipes.PAPER.epochs),
+            (self._most_epochs(), MOST_EPOCHS["paper"]),
         ]
         gaps = [ours - theirs for ours, theirs in spent if ours is not None and theirs is not None]
         reduced = self.recipe == "fast" or min(gaps) < 0
@@ -58,8 +59,7 @@ class Budget:
         return f"{word}: {', '.join(parts)}" if parts else word
 
     def _most_epochs(self) -> int:
-        recipe = recipes.fast(1, False) if self.recipe == "fast" else recipes.PAPER
-        return self.epochs or recipe.epochs
+        return self.epochs or MOST_EPOCHS[self.recipe or "paper"]
 
 
 PAPER = Budget(population=50, generations=100, recipe="paper", epochs=None, seeds=3)

@@ -4,18 +4,18 @@ import dataclasses
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+import cattrs
+
+from experiments.core import files
 from experiments.core.budgets import Budget
 from experiments.core.machine import Machine, this_machine
-from smgjax.runs import files
-from smgjax.runs.record import Record
-from smgjax.verdict.records import Evaluation
+from experiments.core.sources import SMOKE_DATA
+from smgjax import Evaluation
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS, RUNS = ROOT / "experiments" / "results", ROOT / "runs" / "experiments"
-
-SMOKE_DATA = "planted"
 
 _IGNORES = {
     "search": (),
@@ -112,7 +112,7 @@ class Search:
 
 
 @dataclasses.dataclass(frozen=True)
-class Result(Record):
+class Result:
     """A finished cell.
 
     Attributes:
@@ -137,10 +137,18 @@ class Result(Record):
     best: Evaluation | None = None
     search: Search | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        converter = cattrs.Converter()
+        converter.register_structure_hook(str | int | float, lambda value, _: value)
+        with files.reading(path):
+            return converter.structure(files.read_json(path), cls)
+
 
 def save(path: Path, content: Mapping[str, Any]) -> None:
-    with files.writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     files.write_json(path, content)
 
 

@@ -3,81 +3,126 @@
 They assume the usual length of a training, no equivalent formula and no shared training.
 """
 
-import dataclasses
+import functools
+import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import smgjax
-from experiments.core.cells import Cell, save
-from experiments.core.machine import Machine
-from experiments.core.running import Site, open_dataset
-from smgjax.commands.plan import Market, Price, Thrift, make_plan
-from smgjax.commands.study import Earlier, Study
-from smgjax.commands.survey import survey
-from smgjax.commands.workbench import start_jax
-from smgjax.ranking.measures import judged_users
-from smgjax.runs import files
-from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS, children
-from smgjax.settings import distribute
-from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import Job, Outcome
-from smgjax.training.pace import measure_pace, size_of
-from smgjax.training.population import make_fit, workload
-from smgjax.training.subsets import limit_judged, sample_users
-from smgjax.verdict.config import EvaluateConfig
+from experiments.core import files
+from experiments.core.budgets import MOST_EPOCHS
+from experiments.core.cells import Cell, save, shapes
+from experiments.core.machine import Machine, this_machine
+from experiments.core.running import Site
+from experiments.core.sources import source
+from smgjax.research import random_formulas, train_population
 
+# The defaults of the paper's methods, and the epochs between validations under each recipe.
+PROXY_EPOCHS, MUTATION_RATIO, FINALISTS = 10, 0.7, 3
+VALIDATE_EVERY = {"paper": 10, "fast": 5}
+
+_USUAL_EPOCHS = {"paper": 700, "fast": 90}
 _TUNING_TRAININGS = 20
-_TRIAL_PAIRS, _TRIAL_USERS = 100_000, 300
+_ACCELERATOR_JOBS = 24
+_TRIAL_SECONDS, _MOST_TRIAL_EPOCHS = 4.0, 40
+_NO_WARM_UP = 60.0
+"""In a trial that takes this many seconds, compilation is too small a part to take out."""
+_BASELINE_USERS = 1000
+"""The MLP and TransCF rank slowly, so on large data their trial ranks for about this many."""
+
+
+class Price(NamedTuple):
+    """Seconds for each of the trainings that run side by side."""
+
+    epoch: float
+    ranking: float
+
+    def training(self, epochs: float, rankings: int = 1) -> float:
+        return epochs * self.epoch + rankings * self.ranking
 
 
 def estimates(cells: Sequence[Cell], site: Site) -> Iterator[tuple[Cell, float]]:
     """Each cell and its seconds."""
-    markets: dict[Any, Market] = {}
+
+    @functools.cache
+    def read(data: str) -> tuple[smgjax.DataSummary, float]:
+        read_once = functools.partial(smgjax.data, source(data), data_dir=site.data_dir)
+        return read_once(), _timed(read_once)
+
+    @functools.cache
+    def price(data: str, encoder: str, recipe: str, baseline: str | None) -> Price:
+        settings = {"encoder": encoder, "recipe": recipe, **shapes(data), **site.compute}
+        settings |= {"data_dir": site.data_dir, "progress": False}
+        return _trial(source(data), *read(data), baseline, settings)
+
     for cell in cells:
-        began = time.monotonic()
-        dataset = open_dataset(cell.data, site.data_dir)
-        if cell.row.command == "data":
-            smgjax.data(dataset)
-            yield cell, time.monotonic() - began
-            continue
-        asked, evaluation, training, compute = distribute(
-            {"method": "es", **cell.settings(), **site.compute},
-            *(SearchConfig, EvaluateConfig, TrainingConfig, ComputeConfig),
-        )
-        start_jax(compute)
-        config = METHODS[asked.method].complete(asked)
-        study = Study(config, training, compute, dataset.development(), None, Earlier())
-        if (key := (cell.data, dataclasses.replace(training, seed=0))) not in markets:
-            markets[key] = survey(study, children(config))
-        if cell.row.command == "search":
-            plan = make_plan(asked, markets[key])
-            yield cell, plan.search_seconds + plan.ending_seconds
-            continue
-        price = markets[key].search(1.0, None)
-        for name in evaluation.baseline:
-            price = _price_of_baseline(study, name, price)
-        full, final = price.full(Thrift()), price.final(Thrift())
-        yield cell, evaluation.tune * _TUNING_TRAININGS * full + training.seeds * (full + final)
+        seconds = read(cell.data)[1]
+        if settings := cell.settings():
+            own = price(cell.data, cell.encoder, settings["recipe"], settings.get("baseline"))
+            seconds += training_seconds(settings, own)
+        yield cell, seconds
 
 
-def _price_of_baseline(study: Study, name: str, of_formula: Price) -> Price:
-    whole = study.development
-    trial = limit_judged(sample_users(whole, min(1, _TRIAL_PAIRS / whole.train.nnz)), _TRIAL_USERS)
-    setup, at_once = study.search_setup(whole), study.training.seeds or 1
-    fit = make_fit(setup, trial, at_once)
+def training_seconds(settings: Mapping[str, Any], price: Price) -> float:
+    """Of a search or an evaluation with these settings."""
+    recipe = settings["recipe"]
+    epochs = min(_USUAL_EPOCHS[recipe], settings.get("epochs", MOST_EPOCHS[recipe]))
+    full = price.training(epochs, math.ceil(epochs / VALIDATE_EVERY[recipe]))
+    tested = settings["seeds"] * (full + price.training(0.8 * epochs))
+    if "method" not in settings:
+        return tested + settings.get("tune", False) * _TUNING_TRAININGS * full
+    population = settings["population"]
+    children = max(1, round(settings.get("mutation_ratio", MUTATION_RATIO) * population))
+    formulas = population + settings["generations"] * children
+    proxies = formulas * price.training(settings.get("proxy_epochs", PROXY_EPOCHS))
+    loop = {"full": formulas * full, "surrogate": population * full}
+    return loop.get(settings["method"], proxies) + (FINALISTS + 1) * tested
 
-    def fit_baseline(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
-        return fit([dataclasses.replace(job, candidate=setup.candidate(name)) for job in jobs])
 
-    small, large = (
-        size_of(workload(setup, each), setup.recipe, len(judged_users(each.held_out)))
-        for each in (trial, whole)
-    )
-    pace = measure_pace(setup, fit_baseline, small, at_once)
-    return of_formula._replace(epoch=pace.seconds(large, 1, 0), ranking=pace.seconds(large, 0, 1))
+def _trial(
+    data: Any,
+    summary: smgjax.DataSummary,
+    reading: float,
+    baseline: str | None,
+    settings: dict[str, Any],
+) -> Price:
+    """Times one epoch and then several, each with one ranking, and tells the two costs apart."""
+    machine = this_machine()
+    jobs = settings["in_flight"] or (_ACCELERATOR_JOBS if machine.accelerator else machine.cores)
+    ranked = 1.0
+    if baseline is not None and (users := min(summary.users, summary.validation)) > 3000:
+        ranked = _BASELINE_USERS / users
+        share = _BASELINE_USERS / (summary.train + summary.validation)
+        settings = settings | {"validation_share": share}
+
+    def train(epochs: int) -> None:
+        if baseline is None:
+            train_population(data, random_formulas(0, jobs, levels=3), epochs=epochs, **settings)
+        else:
+            brief = {"epochs": epochs, "validate_every": epochs, "test": False}
+            smgjax.evaluate(data, baseline=baseline, seeds=jobs, **brief, **settings)
+
+    if (short := _timed(lambda: train(1))) < _NO_WARM_UP:
+        short = _timed(lambda: train(1))
+    more = min(math.ceil(_TRIAL_SECONDS / short), _MOST_TRIAL_EPOCHS)
+    long = _timed(lambda: train(1 + more))
+    epoch = max(long - short, long / 20) / more
+    return Price(epoch / jobs, max(short - reading - epoch, 0) / ranked / jobs)
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"
 
 
 def read_estimates(results: Path, group: str) -> dict[str, tuple[float, str]]:

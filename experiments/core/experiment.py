@@ -7,13 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from experiments.core import budgets, tables
-from experiments.core.cells import SMOKE_DATA, Cell, Result, Row, make_cell, read_group
-from experiments.core.costs import read_estimates
+from experiments.core import budgets, files, tables
+from experiments.core.cells import Cell, Result, Row, make_cell, read_group
+from experiments.core.costs import duration, read_estimates
 from experiments.core.findings import NOTHING, Finding, largest, title
+from experiments.core.sources import SMOKE_DATA
 from experiments.core.tables import Code, Table
-from smgjax.commands.progress import duration
-from smgjax.runs import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,8 +108,6 @@ class Experiment:
         }
 
     def render(self, results: Path, *, figures: bool = True) -> None:
-        with files.writing(results):
-            results.mkdir(parents=True, exist_ok=True)
         for path, text in self.texts(results).items():
             with files.replacing(path) as stream:
                 stream.write(text.encode())

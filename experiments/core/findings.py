@@ -3,11 +3,12 @@
 import collections
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from experiments.core.budgets import Budget
-from experiments.core.cells import SMOKE_DATA, Result
+from experiments.core.cells import Result
+from experiments.core.sources import SMOKE_DATA
 
 RECALL, NDCG = "recall@20", "ndcg@20"
 NOT_RUN, NOTHING = "not run", "–"
@@ -33,6 +34,11 @@ _TITLES = {
 def title(name: str) -> str:
     """Of a data set or an encoder."""
     return _TITLES.get(name, name)
+
+
+def ndcg(measures: Mapping[str, float] | None) -> float:
+    """0 where a training diverged."""
+    return measures[NDCG] if measures else 0.0
 
 
 class Mean(NamedTuple):

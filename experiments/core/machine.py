@@ -5,11 +5,10 @@ import dataclasses
 import platform
 import re
 from pathlib import Path
+from typing import Any
 
 import jax
-
-from smgjax.training.limits import cores
-from smgjax.training.resources import Route
+import joblib
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +23,8 @@ class Machine:
         return f"{self.accelerator} with {host}" if self.accelerator else host
 
 
-def this_machine(route: Route | None = None) -> Machine:
+def this_machine(route: Any = None) -> Machine:
+    """`route` is that of a result."""
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError):
         if named := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
@@ -33,7 +33,7 @@ def this_machine(route: Route | None = None) -> Machine:
     accelerator = f"{len(devices)} × {devices[0].device_kind}"
     return Machine(
         processor,
-        cores(),
+        joblib.cpu_count(),
         None if devices[0].platform == "cpu" else accelerator,
         None if route is None else route.kernels,
     )

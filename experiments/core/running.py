@@ -1,7 +1,8 @@
 """Running a cell, from wherever its run folder had got to."""
 
 import dataclasses
-import functools
+import importlib.metadata
+import platform
 import tempfile
 import time
 from collections.abc import Mapping
@@ -9,17 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import smgjax
-from experiments.core.cells import SMOKE_DATA, Cell, Result, Search, save
+from experiments.core.cells import Cell, Result, Search, save
+from experiments.core.findings import ndcg
 from experiments.core.machine import this_machine
-from smgjax.datasets.config import DataConfig
-from smgjax.datasets.dataset import Dataset
-from smgjax.datasets.load import load
-from smgjax.datasets.planted import planted
-from smgjax.errors import SmgjaxError
-from smgjax.runs import files, folder
-from smgjax.verdict.records import ndcg
+from experiments.core.sources import source
+from smgjax import SmgjaxError
 
 _SIZES = ("users", "items", "pairs", "train", "validation", "test")
+_PACKAGES = ("smgjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy")
 _SPARE_GENERATIONS = 2
 """A matched search ends on its trainings. It has this many times the generations to spend them."""
 
@@ -34,18 +32,11 @@ class Site:
     compute: Mapping[str, Any]
 
 
-@functools.lru_cache(maxsize=1)
-def open_dataset(name: str, data_dir: str | None) -> Dataset:
-    if name == SMOKE_DATA:
-        return planted(120, 150, 15, dimensions=2)
-    return load(name, DataConfig(data_dir=data_dir))
-
-
 def run(cell: Cell, site: Site) -> Result:
     """Runs the cell, and saves its result."""
     began = time.monotonic()
-    dataset, settings = open_dataset(cell.data, site.data_dir), _settings(cell, site)
-    summary = smgjax.data(dataset)
+    data, settings = source(cell.data), _settings(cell, site)
+    summary = smgjax.data(data, data_dir=site.data_dir)
     result = Result(
         *(cell.data, cell.encoder, cell.row.name, cell.budget, cell.seed),
         seeds=tuple(range(cell.seed, cell.seed + settings.get("seeds", 0))),
@@ -53,24 +44,24 @@ def run(cell: Cell, site: Site) -> Result:
         sizes={name: getattr(summary, name) for name in _SIZES},
         fingerprint=summary.fingerprint,
         machine=this_machine(),
-        versions=folder.versions(),
+        versions=_versions(),
         seconds=time.monotonic() - began,
     )
     if cell.row.command != "data":
-        with files.writing(site.runs):
-            site.runs.mkdir(parents=True, exist_ok=True)
         share = None if cell.row.timed else site.runs / "shared.sqlite"
-        place = {
-            "out": site.runs / cell.group / cell.name,
-            "shared_trainings": share,
-            **site.compute,
-        }
+        place = {"out": site.runs / cell.group / cell.name, "shared_trainings": share}
+        given = {**settings, **site.compute, "data_dir": site.data_dir}
         if cell.row.timed:
-            _warm_up(dataset, settings | dict(site.compute))
+            _warm_up(data, given)
         work = _search if cell.row.command == "search" else _evaluate
-        result = dataclasses.replace(result, **work(dataset, settings | place))
+        result = dataclasses.replace(result, **work(data, given | place))
     save(cell.path(site.results), result.to_dict())
     return result
+
+
+def _versions() -> dict[str, str]:
+    installed = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    return {"python": platform.python_version(), **installed}
 
 
 def _settings(cell: Cell, site: Site) -> dict[str, Any]:
@@ -85,15 +76,15 @@ def _settings(cell: Cell, site: Site) -> dict[str, Any]:
     return settings
 
 
-def _warm_up(dataset: Dataset, settings: dict[str, Any]) -> None:
+def _warm_up(data: Any, settings: dict[str, Any]) -> None:
     """Compiles what a timed search needs, which would otherwise be charged to the first alone."""
     brief = {"generations": 1, "epochs": 1, "proxy_epochs": 1, "seeds": 1, "progress": False}
     with tempfile.TemporaryDirectory() as out:
-        smgjax.search(dataset, out=out, **settings | brief)
+        smgjax.search(data, out=out, **settings | brief)
 
 
-def _search(dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
-    found = smgjax.search(dataset, **settings)
+def _search(data: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    found = smgjax.search(data, **settings)
     *finalists, _dot = found.finalists
     search = Search(
         tuple(sorted(finalists, key=lambda each: -ndcg(each.validation))),
@@ -104,7 +95,7 @@ def _search(dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
     return {"best": found.winner, "search": search, **cost}
 
 
-def _evaluate(dataset: Dataset, settings: dict[str, Any]) -> dict[str, Any]:
-    found = smgjax.evaluate(dataset, **settings)
+def _evaluate(data: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    found = smgjax.evaluate(data, **settings)
     (best,) = found.results
     return {"best": best, "machine": this_machine(found.route), "seconds": found.seconds}

@@ -5,24 +5,25 @@ import fnmatch
 import importlib.util
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from absl import flags
 
 from experiments.core import budgets, costs, running
-from experiments.core.cells import RESULTS, RUNS, SMOKE_DATA, Cell, Row
+from experiments.core.cells import RESULTS, RUNS, Cell, Row
+from experiments.core.costs import duration
 from experiments.core.experiment import Experiment
 from experiments.core.machine import this_machine
 from experiments.core.running import Site
-from smgjax.commands.progress import duration
-from smgjax.datasets.load import NAMES
-from smgjax.errors import SmgjaxError
-from smgjax.searching.config import SearchConfig
-from smgjax.settings import distribute, lookup
-from smgjax.training.config import ComputeConfig, TrainingConfig
+from experiments.core.sources import NAMES, SMOKE_DATA
+from smgjax import SmgjaxError
 
+T = TypeVar("T")
+
+_LEAST = {"population": 1, "generations": 0, "epochs": 1, "seeds": 1, "in_flight": 1}
+_CHOICES = {"kernels": ("auto", "native", "jax"), "schedule": ("auto", "cores", "vmap")}
 _COMPUTE = ("kernels", "schedule", "in_flight", "progress")
 
 
@@ -82,6 +83,7 @@ def _define_flags(experiment: Experiment) -> flags.FlagValues:
 def _carry_out(experiment: Experiment, given: flags.FlagValues) -> int:
     if experiment.draw is not None and importlib.util.find_spec("matplotlib") is None:
         raise SmgjaxError("Figures need matplotlib: pip install -e '.[experiments]'")
+    _check(given)
     cells, site = _cells(experiment, given), _site(given)
     waiting = [cell for cell in cells if not cell.path(site.results).exists()]
     if given.dry_run or given.save_estimates:
@@ -97,6 +99,16 @@ def _carry_out(experiment: Experiment, given: flags.FlagValues) -> int:
     if failed:
         _say(f"These cells failed: {', '.join(failed)}.")
     return 1 if failed else 0
+
+
+def _check(given: flags.FlagValues) -> None:
+    """smgjax would refuse these too, but in every cell, and only once its data is read."""
+    for name, least in _LEAST.items():
+        if (value := given[name].value) is not None and value < least:
+            raise SmgjaxError(f"--{name} must be at least {least}, not {value}.")
+    for name, choices in _CHOICES.items():
+        if (value := given[name].value).lower() not in choices:
+            raise SmgjaxError(f"--{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def _run(experiment: Experiment, cells: Sequence[Cell], site: Site) -> list[str]:
@@ -127,7 +139,6 @@ def _cells(experiment: Experiment, given: flags.FlagValues) -> list[Cell]:
     preset = {"smoke": budgets.SMOKE, "cpu": experiment.cpu, "paper": budgets.PAPER}[given.budget]
     changes = {name: given[name].value for name in vars(preset) if given[name].present}
     budget = dataclasses.replace(preset, **changes)
-    distribute(budget.settings(), SearchConfig, TrainingConfig)
     if not all(each.isdecimal() for each in given.search_seeds or [""]):
         raise SmgjaxError("--search_seeds must be whole numbers, as in 0,1,2.")
     encoders = {name: name for name in experiment.rows}
@@ -136,7 +147,7 @@ def _cells(experiment: Experiment, given: flags.FlagValues) -> list[Cell]:
         experiment.cell(data, encoder, row, budget, int(seed))
         for data in _chosen_data(experiment, given)
         for seed in given.search_seeds
-        for encoder in [lookup("encoder", name, encoders) for name in given.encoders or encoders]
+        for encoder in [_lookup("encoder", name, encoders) for name in given.encoders or encoders]
         for row in experiment.rows[encoder]
         if row.name in rows
     ]
@@ -152,7 +163,7 @@ def _chosen_data(experiment: Experiment, given: flags.FlagValues) -> Sequence[st
         return [SMOKE_DATA]
     usual = experiment.cpu_data if given.budget == "cpu" else experiment.data
     known = {name: name for name in NAMES}
-    return [lookup("data set", name, known) for name in given.data or usual]
+    return [_lookup("data set", name, known) for name in given.data or usual]
 
 
 def _chosen_rows(experiment: Experiment, patterns: Sequence[str]) -> set[str]:
@@ -160,7 +171,7 @@ def _chosen_rows(experiment: Experiment, patterns: Sequence[str]) -> set[str]:
     return {
         name
         for pattern in patterns
-        for name in fnmatch.filter(known, pattern) or [lookup("row", pattern, known).name]
+        for name in fnmatch.filter(known, pattern) or [_lookup("row", pattern, known).name]
     }
 
 
@@ -170,13 +181,18 @@ def _rows(experiment: Experiment) -> dict[str, Row]:
 
 def _site(given: flags.FlagValues) -> Site:
     smoke, compute = given.budget == "smoke", {name: given[name].value for name in _COMPUTE}
-    distribute(compute, ComputeConfig)
     out = given.out or (tempfile.mkdtemp(prefix="smgjax-smoke-") if smoke else RESULTS)
     results = Path(out).expanduser().resolve()
     if results.is_relative_to(RESULTS) and (smoke or results != RESULTS):
         raise SmgjaxError(f"{RESULTS} is for the real results alone. Choose another --out.")
     runs = RUNS if results == RESULTS else results / "runs"
     return Site(results, runs, given.data_dir, compute)
+
+
+def _lookup(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name.lower() not in known:
+        raise SmgjaxError(f"Unknown {kind} {name!r}. Choose from: {', '.join(known)}.")
+    return known[name.lower()]
 
 
 def _say(text: str) -> None:

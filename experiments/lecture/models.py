@@ -10,10 +10,10 @@ import numpy as np
 import smgjax
 from experiments.core.tables import markdown
 from experiments.lecture.site import Site, read_cell
+from smgjax import EvaluateResult
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.parts import Vectors
 from smgjax.models.autoencoders import Hashing
-from smgjax.runs.results import EvaluateResult
 from smgjax.runs.tables import to_rows
 
 BITS = 128

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments.core.cells import SMOKE_DATA, kept
-from experiments.core.running import open_dataset
+from experiments.core import files
+from experiments.core.cells import kept
+from experiments.core.sources import SMOKE_DATA, source
 from experiments.lecture import generated
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.load import load
-from smgjax.runs import files
 
 _FOLDER = "retrieval"
 _TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -42,7 +42,7 @@ class Site:
 
     @functools.cached_property
     def log(self) -> Dataset:
-        return open_dataset(SMOKE_DATA if self.smoke else "ml-100k", None)
+        return load(source(SMOKE_DATA if self.smoke else "ml-100k"))
 
     def cell(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         return kept(self.results / _FOLDER / f"{name}.json", compute)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from experiments.core.cells import SMOKE_DATA
-from experiments.core.running import open_dataset
+from experiments.core.sources import SMOKE_DATA, source
 from smgjax.commands.study import Earlier, Study
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
-from smgjax.metrics.tree import Tree
+from smgjax.datasets.load import load
+from smgjax.research import Tree
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.identity import training_context
 from smgjax.searching.config import SearchConfig
@@ -75,7 +75,7 @@ def open_arena(place: str, runs: Path, **training: Any) -> Arena:
     data, _, encoder = place.partition("/")
     small = {"dimensions": 8, "batch_size": 256, "epochs": 10} if data == SMOKE_DATA else {}
     settings = {"encoder": encoder or "mf", **training, **small}
-    return Arena(open_dataset(data, None), settings, runs / "race.sqlite")
+    return Arena(load(source(data)), settings, runs / "race.sqlite")
 
 
 def with_second_holdout(dataset: Dataset) -> Dataset:

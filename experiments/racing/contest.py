@@ -11,9 +11,9 @@ import numpy as np
 from experiments.racing.arena import AT_ONCE, Arena
 from experiments.racing.screened import Screened
 from smgjax.commands.study import Study
-from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import DOT
 from smgjax.ranking.measures import judged_users
+from smgjax.research import parse
 from smgjax.searching import loop
 from smgjax.searching.contracts import Method, Trial, best_first
 from smgjax.searching.methods import Kit

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import smgjax
-from experiments.core.running import open_dataset
+from experiments.core.sources import source
 
 
 def search(data: str, out: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    found = smgjax.search(open_dataset(data, None), out=out, **settings).to_dict()
+    found = smgjax.search(source(data), out=out, **settings).to_dict()
     return {"settings": settings, "result": found | {"out": out.name}}

@@ -14,10 +14,9 @@ from smgjax.metrics.equivalence import Known, centred, find_twin, remember, sign
 from smgjax.metrics.growth import WIDE_MUTATIONS
 from smgjax.metrics.handmade import KNOWN_GOOD
 from smgjax.metrics.mutation import mutate
-from smgjax.metrics.printing import to_text
 from smgjax.metrics.sampling import pick, random_tree
 from smgjax.metrics.scaling import DOT, with_spread
-from smgjax.metrics.tree import Tree
+from smgjax.research import Tree, to_text
 from smgjax.searching.screening import could_win, tree_of
 from smgjax.training.jobs import Job, fit_all
 from smgjax.training.population import make_fit

@@ -5,13 +5,12 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from experiments.core import plots
+from experiments.core import files, plots
 from experiments.core.findings import NOTHING, mean, title
 from experiments.core.tables import markdown
 from experiments.racing.calibration import CASES
 from experiments.racing.contest import TITLES
-from smgjax.runs import files
-from smgjax.runs.results import SearchResult
+from smgjax import SearchResult
 from smgjax.runs.tables import to_rows
 
 _FIGURE = "race.png"

@@ -8,9 +8,9 @@ import scipy.stats
 from matplotlib import image
 
 from experiments import race
-from experiments.core.cells import SMOKE_DATA
-from experiments.core.running import open_dataset
+from experiments.core.sources import SMOKE_DATA, source
 from experiments.racing import arena, calibration, contest
+from smgjax.datasets.load import load
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def part(smoke):
 
 
 def test_the_second_holdout_comes_out_of_the_training_pairs():
-    whole = open_dataset(SMOKE_DATA, None)
+    whole = load(source(SMOKE_DATA))
     split = arena.with_second_holdout(whole)
     assert (split.train + split.test != whole.train).nnz == 0
     assert (split.validation != whole.validation).nnz == 0
@@ -32,7 +32,7 @@ def test_the_second_holdout_comes_out_of_the_training_pairs():
 
 
 def test_redrawn_data_keeps_the_users_counts_and_nothing_else():
-    whole = open_dataset(SMOKE_DATA, None)
+    whole = load(source(SMOKE_DATA))
     before, after = whole.all_pairs(), calibration.redrawn(whole, 0).all_pairs()
     np.testing.assert_array_equal(before.sum(axis=1), after.sum(axis=1))
     assert scipy.stats.chisquare(after.sum(axis=0)).pvalue > 0.01

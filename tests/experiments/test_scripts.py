@@ -11,7 +11,7 @@ from matplotlib import image
 
 import smgjax
 from experiments import figure1b, figure3, table2, table3, table4, table5
-from experiments.core import cells, running
+from experiments.core import cells, running, sources
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_latex
@@ -66,7 +66,7 @@ def test_cells_share_their_trainings(main_table):
 
 def test_a_result_holds_what_gives_it_again_and_no_path(main_table):
     result = saved(main_table, "table2")["es"]
-    again = smgjax.search(running.open_dataset(result.data, None), **result.settings)
+    again = smgjax.search(sources.source(result.data), **result.settings)
     assert again.winner.metric == result.best.metric
     assert again.winner.test == pytest.approx(result.best.test)
     assert result.seeds == (0, 1) and result.versions["jax"] and result.machine.cores >= 1
