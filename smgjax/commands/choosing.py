@@ -1,6 +1,7 @@
 """What is settled on validation after the search loop, before the test is opened."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,12 +40,14 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
     ranked = list(dict.fromkeys(trial.candidate for trial in study.definition.ranked(trials)))
     development = limit_judged(study.development, plan.thrift.judged)
     finalists: Sequence[Entry] = ()
+    bench.check_validation(study.search_setup(development), development)
     if has_finals(study.config):
         setup = study.search_setup(development, plan.thrift)
         candidates = [*ranked[: plan.thrift.finalists], setup.candidate(study.usual.baseline)]
         with bench.progress.stage("Training the finalists"):
             fit = bench.fit(setup, development, len(candidates) * len(own_seeds(study)))
             finalists = finals.validate(setup, fit, candidates, own_seeds(study))
+            finalists = finals.with_numbers_written(setup, fit, finalists, own_seeds(study))
         finalists = _marked(study.search_setup(development), plan, finalists)
     if not study.config.verdict:
         return Choices(finalists)
@@ -60,7 +63,10 @@ def choose(bench: Workbench, study: Study, plan: Plan, trials: Sequence[Trial]) 
     if plan.thrift.share < 1:
         with bench.progress.stage("Validating on all users"):
             entries = _on_all_users(bench, study, plan, field, entries, development)
-    entries = _marked(study.verdict_setup(development), plan, entries)
+    setup = study.verdict_setup(development)
+    entries = _marked(setup, plan, entries)
+    twin_of = functools.partial(study.usual.twin_of, study.probe, frozen=setup.frozen)
+    field = contenders.with_twins(field, entries, twin_of)
     roles = contenders.assign(field, entries, servable=study.config.servable)
     return Choices(finalists, field, entries, roles, others)
 
@@ -80,7 +86,7 @@ def _marked(whole: Setup, plan: Plan, entries: Sequence[Entry]) -> list[Entry]:
 def _tune(
     bench: Workbench, study: Study, plan: Plan, field: Field, hints: Sequence[Candidate]
 ) -> list[Entry]:
-    thrift, (seed,) = plan.thrift, _seeds(study, _TUNING, 1)
+    thrift, seed = plan.thrift, tuning_seed(study.training.seed)
     sample = limit_judged(sample_users(study.development, thrift.share), thrift.judged)
     setup, at_once = study.verdict_setup(sample, thrift.on_sample()), 4 * len(field.formulas)
     starts = [
@@ -105,7 +111,9 @@ def _tune(
             bench.progress.notice(f"The time budget ended the tuning before its round {number}.")
         return allowed
 
-    return tuning.tune(setup, bench.fit(setup, sample, at_once), study.freedom, starts, seed, go_on)
+    fit = bench.fit(setup, sample, at_once)
+    tuned = tuning.tune(setup, fit, study.freedom, starts, seed, go_on)
+    return finals.with_numbers_written(setup, fit, tuned, [seed])
 
 
 def _on_all_users(
@@ -119,7 +127,7 @@ def _on_all_users(
     """Validates what was tuned on a sample. Those to be tested then climb along the L2 strength."""
     last = LAST_MARGIN * TESTED * len(fresh_seeds(study, plan))
     setup = _repeatable(bench, plan, study.verdict_setup(whole, plan.thrift), len(entries) + last)
-    fit, (seed,) = bench.fit(setup, whole, len(entries)), _seeds(study, _TUNING, 1)
+    fit, seed = bench.fit(setup, whole, len(entries)), tuning_seed(study.training.seed)
     freedom = Freedom((), tuple(axis for axis in study.freedom.axes if axis == "l2"))
     carried = [for_all_users(each.candidate, setup, freedom, plan.thrift.share) for each in entries]
     confirmed = finals.validate(setup, fit, carried, [seed])
@@ -170,9 +178,13 @@ def own_seeds(study: Study) -> range:
 
 
 def fresh_seeds(study: Study, plan: Plan) -> list[int]:
-    return _seeds(study, _FRESH, study.training.seeds or plan.thrift.seeds)
+    return _seeds(study.training.seed, _FRESH, study.training.seeds or plan.thrift.seeds)
 
 
-def _seeds(study: Study, purpose: int, count: int) -> list[int]:
+def tuning_seed(seed: int) -> int:
+    return _seeds(seed, _TUNING, 1)[0]
+
+
+def _seeds(seed: int, purpose: int, count: int) -> list[int]:
     """Seeds that nothing was chosen on."""
-    return np.random.SeedSequence([study.training.seed, purpose]).generate_state(count).tolist()
+    return np.random.SeedSequence([seed, purpose]).generate_state(count).tolist()

@@ -12,8 +12,8 @@ from smgjax.commands.study import Study
 from smgjax.commands.workbench import Workbench
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
+from smgjax.ranking.cold import warm_among_judged
 from smgjax.ranking.full import Model
-from smgjax.ranking.measures import judged_users
 from smgjax.runs.trec import Ranked
 from smgjax.training.population import make_ranker
 from smgjax.training.subsets import limit_judged
@@ -60,6 +60,7 @@ def conclude(
             fit = bench.fit(setup, final, len(finalists) * len(seeds))
             finalists = finals.retrain(fit, finalists, seeds, wanted)
         evaluations = tuple(entry.evaluation() for entry in finalists)
+        bench.report_collapses(evaluations)
         if study.config.verdict:
             ending = _verdict(bench, study, plan, choices, final)
             return dataclasses.replace(ending, finalists=evaluations)
@@ -91,17 +92,19 @@ def _verdict(
             bench.progress.notice(f"{entry.candidate.name} diverged on {lost} seeds, scored as 0.")
     others = [tested_reference(bench, each, final, k) for each in choices.references]
     leader, scores = max(others, key=lambda other: ndcg(other[0].validation))
-    users = len(judged_users(final.held_out))
+    warm, twin = warm_among_judged(final, setup.encoder), choices.field.twins.get(roles.winner)
+    users = len(warm)
     reference = None if scores is None else (leader.metric, scores)
-    verdict, evaluations = judge(entries, roles, reference, users, k)
+    verdict, evaluations = judge(entries, roles, reference, users, k, warm=warm, twin=twin)
+    bench.report_collapses(evaluations)
     pair = [entries[place] for place in shown]
-    cautions = _cautions(plan, verdict, baseline=pair[1])
+    cautions = _cautions(plan, verdict, baseline=pair[1]) if warm.any() else []
     verdict = dataclasses.replace(verdict, sentences=(*verdict.sentences, *cautions))
     models = [model for entry in pair if (model := entry.tested[0].model) is not None]
-    if roles.winner != roles.baseline and len(models) == 2:
+    if roles.winner != roles.baseline and len(models) == 2 and warm.any():
         ranker = make_ranker(setup, final)
         tops = [ranker(e.candidate.metric, m).items for e, m in zip(pair, models, strict=True)]
-        breakdown = break_down(final, [entry.per_user(users) for entry in pair], tops)
+        breakdown = break_down(final, [entry.per_user(users) for entry in pair], tops, warm)
         verdict = dataclasses.replace(verdict, breakdown=breakdown)
     ranked = rankings(setup, final, pair, [each for each, _ in others])
     names = {pair[1].candidate.name: "baseline", pair[0].candidate.name: "winner"}

@@ -10,6 +10,7 @@ from smgjax.commands import transfer
 from smgjax.commands.progress import Progress
 from smgjax.commands.references import tested_reference, tuned_reference
 from smgjax.commands.run_files import rankings, write_run_files
+from smgjax.commands.trees import trees_as_text
 from smgjax.commands.workbench import (
     Workbench,
     open_data,
@@ -60,9 +61,10 @@ def evaluate(
     Args:
         data: A name, the path of a file or a folder, a pandas or Polars frame, or a SciPy matrix.
         out: A folder that keeps the result, and from which the same call resumes.
-        **settings: The flags of `smgjax evaluate`.
+        **settings: The flags of `smgjax evaluate`. A formula may be text or a tree.
     """
     began = time.monotonic()
+    settings = trees_as_text(settings, "metric")
     configs = distribute(settings, EvaluateConfig, DataConfig, TrainingConfig, ComputeConfig)
     config, reading, training, compute = configs
     start_jax(compute)
@@ -97,6 +99,7 @@ def evaluate(
             task = _Task(bench, setup, config, training, metrics)
             folds = [task.evaluate(each, number) for number, each in enumerate(dataset.folds())]
         results = _combined(bench, dataset, folds)
+        bench.report_collapses(results)
         if not any(each.status == "ok" for each in results):
             failures = ", ".join(f"{each.metric} ({each.note or each.status})" for each in results)
             advice = " A lower --rate may help." * any(
@@ -169,6 +172,7 @@ class _Task:
         fit = bench.fit(setup, development, at_once) if trained else _nothing
         if not fold:
             bench.begin()
+        bench.check_validation(setup, development)
         candidates, counts = self._candidates(fit, development, trained)
         with bench.progress.stage("Training"):
             entries = finals.validate(setup, fit, candidates, seeds)

@@ -33,7 +33,7 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
         retrieval = choose_retrieval(served, config, sample)
         about: dict[str, Any] = {
             "to": config.to,
-            "metric": to_text(served.trained_tree),
+            "metric": served.printed,
             "serving": "index" if retrieval.depth is None else "rerank",
             "retrieved_by": to_text(retrieval.formula),
             "width": retrieval.separation.width(served.saved.model.items.shape[1]),

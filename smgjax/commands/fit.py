@@ -1,5 +1,6 @@
 """`smgjax fit`."""
 
+import contextlib
 import dataclasses
 import os
 import time
@@ -11,6 +12,7 @@ import numpy as np
 
 from smgjax.commands.inheritance import inherited, is_run
 from smgjax.commands.progress import Progress
+from smgjax.commands.trees import trees_as_text
 from smgjax.commands.workbench import (
     Workbench,
     default_out,
@@ -25,13 +27,13 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics.handmade import COSINE
-from smgjax.metrics.printing import to_text
+from smgjax.metrics.printing import abridged, to_text
 from smgjax.metrics.scaling import DOT
 from smgjax.metrics.simplifying import simplify_for_ranking
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.runs import files, folder
 from smgjax.runs.folder import RunConfig
-from smgjax.runs.model import to_saved, write_model
+from smgjax.runs.model import has_model, to_saved, write_model
 from smgjax.serving.config import FitConfig
 from smgjax.serving.results import FitResult
 from smgjax.serving.served import changed_operators, parse_saved
@@ -41,10 +43,9 @@ from smgjax.training.components import with_components
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Job, Outcome, fit_all
 from smgjax.training.setup import Setup, set_up
-from smgjax.training.subsets import limit_judged
+from smgjax.verdict.collapse import own_pairs
 
 _CONFIGS = FitConfig, DataConfig, TrainingConfig, ComputeConfig
-_WATCHED_USERS = 256
 
 
 def fit(source: Any = None, /, **settings: Any) -> FitResult:
@@ -53,11 +54,13 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
     Args:
         source: A run folder, whose choice is trained with the run's settings unless others are
             given. Anything else is taken as `data`.
-        **settings: The flags of `smgjax fit`. `data` may be a frame or a SciPy matrix too.
+        **settings: The flags of `smgjax fit`. `data` may be a frame or a SciPy matrix too,
+            and `metric` a tree.
     """
     began = time.monotonic()
     recorded: list[Any] = []
     settings = {name: value for name, value in settings.items() if value is not None}
+    settings = trees_as_text(settings, "metric")
     if source is not None and ("data" in settings or is_run(source)):
         distribute(settings, *_CONFIGS)
         settings, recorded = inherited(to_path(source, "RUN"), settings)
@@ -89,6 +92,8 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
         epochs = chosen.epochs if chosen else config.fixed_epochs
         job = Job(setup.candidate(tree), training.seed, epochs, keep=frozenset({"model"}))
         outcome = _train(bench, setup, dataset, job)
+        if outcome.collapsed:
+            _report_collapse(bench, job, out)
         used: dict[str, Any] = job.candidate.describe() | {"epochs": epochs}
         result = FitResult(
             *(used.pop("metric"), outcome.learned, used, chosen.measures if chosen else None),
@@ -99,6 +104,7 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
             replaced=(out / folder.MODEL).exists(),
             notices=tuple(progress.notices),
             out=os.fspath(out),
+            collapsed=outcome.collapsed,
         )
         if bench.folder is not None and outcome.model is not None:
             # A model with no config beside it would make the folder a stranger's.
@@ -143,6 +149,7 @@ def _validate(
 ) -> Outcome:
     if not dataset.validation.nnz:
         raise SmgjaxError("There are too few pairs to choose the epochs by. Give --fixed_epochs.")
+    bench.check_validation(setup, dataset.development())
     job = setup.full_job(setup.candidate(tree), training.seed)
     with bench.progress.stage("Choosing the epochs"):
         (outcome,) = fit_all(bench.fit(setup, dataset.development(), 1), [job])
@@ -152,14 +159,33 @@ def _validate(
 
 
 def _train(bench: Workbench, setup: Setup, dataset: Dataset, job: Job) -> Outcome:
-    """Nothing is held out. A few users are ranked, only to see that their scores are finite."""
-    everything = limit_judged(dataset.everything(), _WATCHED_USERS)
+    """Nothing is held out. A few users are ranked, only to see that the training is sound."""
+    everything = own_pairs(dataset.everything())
     with bench.progress.stage("Training on every row"):
         (outcome,) = fit_all(bench.fit(setup, everything, 1), [job])
     arrays = jax.tree.leaves(outcome.model)
     if outcome.status != "ok" or not all(np.isfinite(each).all() for each in arrays):
         raise _diverged(job)
     return outcome
+
+
+def _report_collapse(bench: Workbench, job: Job, out: Path) -> None:
+    """A notice or, where the model would replace a sound one, a refusal."""
+    cause = (
+        f"The training of {abridged(job.candidate.name)} collapsed: it ranks users' own training "
+        "items little better than chance."
+    )
+    advice = "Another --seed, a lower --l2 or more epochs may help."
+    if hosts.from_leader(bench.folder is not None and _holds_sound_model(out)):
+        raise SmgjaxError(f"{cause} The model in {out} was left as it is. {advice}")
+    bench.progress.notice(f"{cause} Do not serve this model. {advice}")
+
+
+def _holds_sound_model(out: Path) -> bool:
+    with contextlib.suppress(SmgjaxError):
+        if FitResult.read(out).collapsed:
+            return False
+    return has_model(out)
 
 
 def _diverged(job: Job) -> SmgjaxError:

@@ -99,7 +99,8 @@ def _choice(run: Path, metric: str | None) -> dict[str, Any]:
     tuned = {name: chosen.settings[name] for name in ("loss", "rate", "l2")}
     # A verdict trains under the fast recipe, whatever the search itself used.
     recipe = {"recipe": "fast"} if result.verdict else {}
-    epochs = None if chosen.cut_short else chosen.settings["epochs"]
+    unjudged = result.verdict is not None and result.verdict.warm_users == 0
+    epochs = None if chosen.cut_short or unjudged else chosen.settings["epochs"]
     return {"metric": chosen.metric, "fixed_epochs": epochs, **tuned, **recipe}
 
 
@@ -107,7 +108,7 @@ def _from_here(start: Path, path: str) -> str:
     """A path that was given in the folder `start`, if it is still there."""
     moved = not Path(path).is_absolute() and start.resolve() != Path.cwd()
     there = (start / path).exists() or matches(f"{glob.escape(str(start))}/{path}")
-    return os.path.relpath(start.resolve() / path) if moved and there else path
+    return folder.way_to(start.resolve() / path, Path.cwd()) if moved and there else path
 
 
 def _without_cuts(taken: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any
 from smgjax.commands.progress import Progress
 from smgjax.commands.workbench import start_jax
 from smgjax.errors import SmgjaxError
-from smgjax.metrics.printing import to_text
 from smgjax.runs import files
 from smgjax.serving.config import OpenConfig, RecommendConfig
 from smgjax.serving.newcomers import answers
@@ -60,5 +59,5 @@ def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
             "a file with --out=FILE.csv or --out=FILE.parquet."
         )
     found = () if path else tuple(counted())
-    metric, notices = to_text(served.trained_tree), tuple(noted.notices)
+    metric, notices = served.printed, tuple(noted.notices)
     return RecommendResult(found, dict(counts), metric, served.route, notices, config.out)

@@ -14,6 +14,7 @@ from smgjax.commands.report import leave_report
 from smgjax.commands.run_files import write_run_files
 from smgjax.commands.study import Study, read_earlier
 from smgjax.commands.survey import LARGE_PAIRS, survey
+from smgjax.commands.trees import trees_as_text
 from smgjax.commands.workbench import (
     Workbench,
     default_out,
@@ -62,6 +63,7 @@ def search(
 def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult, Any]:
     """The result and, on queries, the `Differences` of its verdict."""
     began = time.monotonic()
+    settings = trees_as_text(settings, "against")
     configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
     asked, reading, training, compute = configs
     start_jax(compute)
@@ -85,7 +87,7 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
         compute,
         dataset.development(),
         against,
-        earlier,
+        earlier.for_vectors_of(training.dimensions),
     )
     setup = study.search_setup(study.development)
     choose_schedule(compute, setup.route, workload(setup, dataset.final()), children(config))

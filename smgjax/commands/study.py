@@ -13,6 +13,7 @@ from smgjax.metrics.handmade import FOR_LOGS, Usual, for_retrieval
 from smgjax.metrics.language import Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import scaled
+from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import Tree
 from smgjax.runs import files, folder
 from smgjax.runs.results import SearchResult
@@ -33,6 +34,12 @@ class Earlier:
 
     candidates: tuple[Candidate, ...] = ()
     winner: Tree | None = None
+
+    def for_vectors_of(self, dimensions: int) -> "Earlier":
+        """Weights that were trained for vectors of another length are trained anew."""
+        if self.winner is None or len(self.winner.written_weights or ()) in (0, dimensions):
+            return self
+        return dataclasses.replace(self, winner=with_weights(self.winner, None))
 
 
 @dataclasses.dataclass(frozen=True)

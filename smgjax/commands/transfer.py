@@ -81,7 +81,7 @@ def transferred(
         job = Job(dataclasses.replace(setup.candidate(tree), metric=tree), 0, 0)
         per_user = judge(job, model)
         means = {name: float(each.mean()) for name, each in (per_user or {}).items()} or None
-        learned = to_text(served.trained_tree if own else tree)
+        learned = served.printed if own else to_text(tree)
         outcome = Outcome("ok" if means else "diverged", 0, means, learned, model=model)
         entries.append(Entry(job.candidate, [outcome], [outcome]))
     others = []

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,14 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.load import load, paths_of
 from smgjax.datasets.summary import losses
+from smgjax.metrics.printing import abridged
+from smgjax.ranking.cold import warm_among_judged
 from smgjax.runs import files, folder
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest, training_context
-from smgjax.runs.results import SearchResult
+from smgjax.runs.model import has_model
+from smgjax.runs.results import SearchResult, with_cold_notice
 from smgjax.settings import to_path
 from smgjax.training import hosts
 from smgjax.training.compilation_cache import keep_compiled_programs
@@ -26,6 +29,9 @@ from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Fit, Job, Outcome
 from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
+from smgjax.verdict import sentences
+from smgjax.verdict.collapse import marking_collapses
+from smgjax.verdict.records import Evaluation
 
 _DEMO_DIMENSIONS, _RETRIEVAL_K = 16, 10
 _START_UP = 2.0
@@ -122,7 +128,8 @@ class Workbench:
 
     def fit(self, setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
         """Trains on all processes, and keeps each outcome in the checkpoint."""
-        shared = hosts.across_processes(make_fit(setup, holdout, usual_jobs))
+        own = marking_collapses(make_fit(setup, holdout, usual_jobs), setup, holdout)
+        shared = hosts.across_processes(own)
         remembered = self.checkpoint.remembering(shared, training_context(setup, holdout))
 
         def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
@@ -132,6 +139,20 @@ class Workbench:
             self.save_seconds()
 
         return fit
+
+    def check_validation(self, setup: Setup, development: Holdout) -> None:
+        if not warm_among_judged(development, setup.encoder).any():
+            self.progress.notice(
+                "Every validation user is cold, so all models score alike there, and nothing can "
+                "be chosen: no formula, and no number of epochs. --split=last or --split=random "
+                "holds out pairs of users who have a history."
+            )
+
+    def report_collapses(self, evaluations: Iterable[Evaluation]) -> None:
+        for each in evaluations:
+            if each.collapsed:
+                name = abridged(each.metric)
+                self.progress.notice(sentences.collapsed_line(name, each.collapsed, each.seeds))
 
     def elapsed(self) -> float:
         """Seconds since this command began, to hold against its budget."""
@@ -156,11 +177,14 @@ class Workbench:
         self.checkpoint.write("seconds", {name: self.seconds(name) for name in names})
 
     def finished_result(self) -> SearchResult | None:
-        """The saved result, if this very search has been completed before and is all there."""
+        """The saved result, if this very search has been completed before and is all there.
+
+        Without a sound model, the search is replayed from its checkpoint, and writes one.
+        """
         done, found = self.checkpoint.read("finished") == [self._generations()], None
-        names = folder.RESULT, folder.MODEL
-        if done and self.folder and all((self.folder / name).exists() for name in names):
-            found = SearchResult.read(self.folder).to_dict()
+        place = self.folder
+        if done and place and (place / folder.RESULT).exists() and has_model(place):
+            found = with_cold_notice(SearchResult.read(place), self.config.data).to_dict()
         found = hosts.from_leader(found)
         return None if found is None else SearchResult.from_dict(found)
 

@@ -14,6 +14,7 @@ import duckdb
 
 from smgjax.datasets import limits
 from smgjax.datasets.columns import Columns
+from smgjax.datasets.database import connect
 from smgjax.datasets.limits import MAX_ID_LENGTH
 from smgjax.errors import SmgjaxError
 
@@ -125,13 +126,9 @@ def scratch(source: str) -> Iterator[Scratch]:
             "temp_directory": folder,
             "memory_limit": "1GB",
             "threads": 2,  # More would each need their share of that memory.
-            "autoinstall_known_extensions": False,
         }
-        with querying(source), duckdb.connect(config=settings) as db:
+        with querying(source), connect(**settings) as db:
             db.execute("SET TimeZone = 'UTC'")
-            # In a notebook without ipywidgets the bar is off, and setting it is an error.
-            if db.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
-                db.execute("SET enable_progress_bar = false")
             yield Scratch(db, Path(folder))
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,6 @@ def with_weights(tree: Tree, values: Sequence[float] | None) -> Tree:
     return dataclasses.replace(tree, children=children)
 
 
-def _writable(values: np.ndarray) -> np.ndarray:
+def _writable(values: Any) -> Any:
     """A number that has run away may still give finite scores, as under `tanh`."""
     return np.nan_to_num(np.asarray(values)).clip(-LARGEST_CONSTANT / 2, LARGEST_CONSTANT / 2)

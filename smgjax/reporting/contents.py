@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from smgjax.errors import SmgjaxError
+from smgjax.metrics.printing import abridged
 from smgjax.runs import files, folder
 from smgjax.runs.folder import RunConfig
-from smgjax.runs.results import SearchProgress, SearchResult
+from smgjax.runs.results import SearchProgress, SearchResult, with_cold_notice
 
 
 class Row(NamedTuple):
-    """A candidate. `note` is why it was rejected, or the twin that it is equivalent to."""
+    """A candidate, with its trained numbers.
+
+    `note` is why it was rejected, or the twin that it is equivalent to.
+    """
 
     metric: str
     fitness: float | None
@@ -57,7 +61,7 @@ def read_contents(path: Path) -> Contents:
     if result is not None and result.progress.planned != planned:
         result, superseded = None, result
     if result is not None:
-        progress = result.progress
+        result, progress = with_cold_notice(result, config.data), result.progress
     elif (path / folder.PROGRESS).exists():
         progress = dataclasses.replace(SearchProgress.read(path / folder.PROGRESS), planned=planned)
     else:
@@ -76,7 +80,7 @@ def _row(line: dict[str, Any]) -> Row:
     fitness = None if line["fitness"] is None else float(line["fitness"])
     note = line["note"] or (f"as {line['twin']}" if line["twin"] else "")
     return Row(
-        metric=str(line["metric"]),
+        metric=abridged(str(line.get("learned") or line["metric"])),
         fitness=fitness,
         status=str(line["status"]),
         generation=int(line["generation"]),

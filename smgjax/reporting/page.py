@@ -13,13 +13,14 @@ import jinja2
 
 from smgjax.datasets.retrieval.texts import RARE_SHARE
 from smgjax.errors import SmgjaxError
+from smgjax.metrics.printing import abridged
 from smgjax.metrics.tree import Operator
 from smgjax.reporting import charts, drawing, reproducing, standings
 from smgjax.reporting.contents import Contents, Row, read_contents
 from smgjax.runs import files, folder
 from smgjax.runs.record import Record
 from smgjax.runs.results import surrogate_facts
-from smgjax.runs.tables import shown_tree, trained_with, typeset
+from smgjax.runs.tables import collapses, shown_tree, trained_with, typeset
 from smgjax.verdict.records import ndcg
 
 REPORT = "report.html"
@@ -83,6 +84,7 @@ def render(contents: Contents, operators: Sequence[Operator] = ()) -> str:
         "table": {"columns": Row._fields, "rows": contents.candidates[:MOST_ROWS]},
         "command": reproducing.command(config),
         "resuming": reproducing.command(config, out=str(contents.path)),
+        "evaluating": result and reproducing.evaluation(config, result),
         "own": reproducing.own_components(config),
         "notices": result.notices if result else config.data["notices"],
         "nouns": _NOUNS[config.data["retrieval"]],
@@ -115,6 +117,8 @@ def _environment() -> jinja2.Environment:
         "thousands": "{:,.0f}".format,
         "percent": "{:.1%}".format,
         "quoted": lambda value: shlex.quote(str(value)),
+        "abridged": abridged,
+        "collapses": collapses,
         "ndcg": ndcg,
         "surrogate_facts": surrogate_facts,
         "trained_with": trained_with,

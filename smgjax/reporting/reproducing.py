@@ -1,4 +1,4 @@
-"""A search's config, as the command that it came from."""
+"""A search's config, as the command that it came from, and as one that scores its winner."""
 
 import dataclasses
 import shlex
@@ -7,6 +7,8 @@ from typing import Any
 
 from smgjax.datasets.config import DataConfig
 from smgjax.runs.folder import IN_MEMORY, RunConfig
+from smgjax.runs.results import SearchResult
+from smgjax.runs.tables import settings_flags
 from smgjax.searching.config import SearchConfig
 from smgjax.searching.methods import definition_of
 from smgjax.training.config import TrainingConfig
@@ -18,11 +20,27 @@ _COMPONENTS = ("method", "operators", "encoder", "loss")
 def command(config: RunConfig, out: str | None = None) -> str:
     """A shell command or, if the data was handed over in Python, a call."""
     settings = _settings(config) | ({} if out is None else {"out": out})
+    return _spelled("search", config, settings)
+
+
+def evaluation(config: RunConfig, result: SearchResult) -> str:
+    """The command that trains and scores the winner alone, as the search did."""
+    names = {f.name for each in (TrainingConfig, DataConfig) for f in dataclasses.fields(each)}
+    shared = {name: value for name, value in _settings(config).items() if name in names}
+    tuned: dict[str, Any] = {**settings_flags(result.winner)}
+    if "#" in (config.settings["loss"] or ""):
+        tuned.pop("loss", None)
+    if result.verdict:  # It trains under the fast recipe, whatever the search itself used.
+        tuned["recipe"] = "fast"
+    return _spelled("evaluate", config, shared | tuned | {"metric": result.winner.metric})
+
+
+def _spelled(command: str, config: RunConfig, settings: dict[str, Any]) -> str:
     if config.source in IN_MEMORY:
         arguments = [f"{name}={value!r}" for name, value in settings.items()]
-        return f"smgjax.search({', '.join([config.source, *arguments])})"
+        return f"smgjax.{command}({', '.join([config.source, *arguments])})"
     flags = _flags({"data": [config.source, *config.other_sources]} | settings)
-    return " ".join(["smgjax search", *flags])
+    return " ".join(["smgjax", command, *flags])
 
 
 def own_components(config: RunConfig) -> list[str]:

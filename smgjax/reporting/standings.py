@@ -52,7 +52,7 @@ def headline(contents: Contents) -> Headline:
         title = "Keep the formula that you have" if own else f"Keep {usual}"
         won = winner.metric == verdict.baseline
         role = "The baseline, which won" if won else "Best on validation, but not recommended"
-    badge = _BADGES[verdict.outcome]
+    badge = "No one to judge by" if verdict.warm_users == 0 else _BADGES[verdict.outcome]
     return Headline(verdict.outcome, badge, title, verdict.sentences, role, *shown)
 
 

@@ -33,7 +33,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, remedy: str = "") -> Iterator[None]:
     """Turns whatever a damaged file raises into a message."""
     try:
         yield
@@ -48,7 +48,9 @@ def reading(path: Path) -> Iterator[None]:
         ExceptionGroup,
         zipfile.BadZipFile,
     ) as error:
-        raise SmgjaxError(f"{path} is damaged, or is not smgjax's ({error}).") from error
+        raise SmgjaxError(
+            f"{path} is damaged, or is not smgjax's ({error}). {remedy}".rstrip()
+        ) from error
 
 
 @contextlib.contextmanager
@@ -126,9 +128,9 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(stream, allow_pickle=False, format=FORMAT, **arrays)
 
 
-def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    with reading(path), np.load(path, allow_pickle=False) as arrays:
-        return _current(path, dict(arrays))
+def read_arrays(path: Path, remedy: str = "") -> dict[str, NDArray[Any]]:
+    with reading(path, remedy), path.open("rb") as stream:
+        return _current(path, dict(np.load(stream, allow_pickle=False)))
 
 
 def check_format(path: Path, version: int) -> None:

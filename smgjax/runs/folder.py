@@ -78,8 +78,16 @@ def read_config(path: Path) -> RunConfig:
 
 
 def write_config(path: Path, config: RunConfig) -> None:
-    way = os.path.relpath(Path.cwd(), path.resolve())
+    way = way_to(Path.cwd(), start=path.resolve())
     files.write_json(path / CONFIG, dataclasses.replace(config, started_in=way).to_dict())
+
+
+def way_to(path: Path, start: Path) -> str:
+    """A relative path or, where there is none, as between Windows drives, the absolute one."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return os.fspath(path)
 
 
 def unusual(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -114,12 +114,22 @@ def write_model(run: Path, saved: SavedModel) -> None:
     files.write_arrays(run / MODEL, arrays | saved.inputs.to_arrays())
 
 
+def has_model(run: Path) -> bool:
+    """Whether the folder holds a model that can be read."""
+    try:
+        read_model(run)
+    except SmgjaxError:
+        return False
+    return True
+
+
 def read_model(run: Path) -> SavedModel:
-    read_config(run)
+    command = read_config(run).command
     if not (run / MODEL).exists():
         raise SmgjaxError(f"{run} has no model yet. Run its command again to finish it.")
-    arrays: dict[str, Any] = files.read_arrays(run / MODEL)
-    with files.reading(run / MODEL):
+    remedy = f"The `smgjax {command}` command that made it rebuilds it, if it is run again."
+    arrays: dict[str, Any] = files.read_arrays(run / MODEL, remedy)
+    with files.reading(run / MODEL, remedy):
         texts = json.loads(arrays["texts"].tobytes())
         params = FormulaParams(arrays["offsets"], arrays["weights"])
         pairs = (

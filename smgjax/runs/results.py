@@ -1,14 +1,15 @@
 """What the commands return, and `result.json` holds."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
 from tabulate import tabulate
 
+from smgjax.metrics.printing import ELIDED, abridged
 from smgjax.runs.record import Record
-from smgjax.runs.tables import to_html, to_rows, typeset
+from smgjax.runs.tables import settings_flags, to_html, to_rows, typeset
 from smgjax.training.resources import Route
 from smgjax.verdict.records import Evaluation, Verdict
 
@@ -61,7 +62,8 @@ class SearchResult(Record):
     """The end of a search.
 
     Attributes:
-        winner: The best on validation: of `contenders` or, with no verdict, of `finalists`.
+        winner: The best on validation: of `contenders` or, with no verdict, of `finalists`. Its
+            `metric` has its trained numbers: with its `settings`, it is the model that was tested.
         finalists: In the paper's methods and with no verdict, the best of the search and then the
             dot product, trained fully and untuned.
         contenders: The verdict's formulas, each tuned alike.
@@ -97,8 +99,10 @@ class SearchResult(Record):
                 f"The best of the search, and the baseline, untuned:\n{_table(self.finalists)}"
             )
         if self.verdict is None:
-            return "\n\n".join([*blocks, f"Best on validation: {self.winner.metric}"])
+            best = f"Best on validation: {self.winner.metric}"
+            return "\n\n".join([*blocks, *_how_to_copy(self.winner), best])
         blocks.append(f"Tuned alike:\n{_table([*self.contenders, *self.references])}")
+        blocks += _how_to_copy(self.winner)
         return "\n\n".join([*blocks, "\n".join(self.verdict.sentences)])
 
     def _title(self) -> str:
@@ -141,6 +145,24 @@ class EvaluateResult(Record):
         return _for_notebook(to_html(self.results), self._title())
 
 
+def with_cold_notice(result: SearchResult, data: Mapping[str, Any]) -> SearchResult:
+    """The result, with a notice if its verdict ranked the cold users of this data summary."""
+    counted = result.verdict is None or result.verdict.cold_users is not None
+    if counted or data["retrieval"] or not any(data["cold_users"].values()):
+        return result
+    notice = (
+        f"This stored verdict ranked cold users ({data['cold_users']['test']:,} in the test) by "
+        "untrained vectors, though they are served the most popular items. Its gain may come from "
+        "them. A search into another --out scores them as they are served."
+    )
+    return dataclasses.replace(result, notices=(*result.notices, notice))
+
+
+def _how_to_copy(winner: Evaluation) -> list[str]:
+    flags = " ".join(f"--{name}={value}" for name, value in settings_flags(winner).items())
+    return [f"To train the winner elsewhere, give its formula with {flags}."] * bool(flags)
+
+
 def surrogate_facts(result: SearchResult) -> str:
     known = ((name, value) for name, value in (result.surrogate or {}).items() if value is not None)
     return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in known)
@@ -157,4 +179,9 @@ def _named(result: SearchResult | EvaluateResult) -> str:
 
 
 def _table(evaluations: Sequence[Evaluation]) -> str:
-    return tabulate(to_rows(evaluations), headers="keys", disable_numparse=True)
+    rows = [row | {"metric": abridged(row["metric"])} for row in to_rows(evaluations)]
+    lines = [tabulate(rows, headers="keys", disable_numparse=True)]
+    if ELIDED in lines[0]:
+        lines.append(f"{ELIDED} has a number for each dimension. They are in result.json.")
+    lines += [f"{abridged(e.metric)} trained to {e.learned}" for e in evaluations if e.learned]
+    return "\n".join(lines)

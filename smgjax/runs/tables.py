@@ -11,7 +11,7 @@ from tabulate import tabulate
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
-from smgjax.metrics.printing import to_latex
+from smgjax.metrics.printing import abridged, to_latex
 from smgjax.metrics.scaling import split_scale
 from smgjax.metrics.stand_ins import stand_ins
 from smgjax.metrics.tree import Operator, Tree
@@ -19,6 +19,7 @@ from smgjax.verdict.records import Evaluation, ndcg
 
 # A user's operator brings its own LaTeX, which could otherwise write links and styles.
 _ATTRIBUTES = {"accent", "fence", "form", "linethickness", "mathvariant", "stretchy", "width"}
+_TUNED = ("loss", "rate", "l2")
 
 
 def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
@@ -29,7 +30,7 @@ def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
 
 
 def trained_with(evaluation: Evaluation) -> str:
-    if {"loss": "none", "l2": 0, "epochs": 1}.items() <= evaluation.settings.items():
+    if _idle(evaluation):
         return "nothing to train"
     return ", ".join(
         value if isinstance(value, str) else f"{name} {value:g}"
@@ -37,10 +38,27 @@ def trained_with(evaluation: Evaluation) -> str:
     )
 
 
+def settings_flags(evaluation: Evaluation) -> dict[str, str | int | float]:
+    """Those of its settings that `evaluate` and `fit` must be given with its formula."""
+    names = () if _idle(evaluation) else _TUNED
+    return {name: evaluation.settings[name] for name in names if name in evaluation.settings}
+
+
+def collapses(evaluation: Evaluation) -> str:
+    several = evaluation.seeds > 1
+    return "collapsed" + f" on {evaluation.collapsed} of {evaluation.seeds} seeds" * several
+
+
+def _idle(evaluation: Evaluation) -> bool:
+    return {"loss": "none", "l2": 0, "epochs": 1}.items() <= evaluation.settings.items()
+
+
 def _row(evaluation: Evaluation) -> dict[str, str]:
     row = {"metric": evaluation.metric, "trained with": trained_with(evaluation)}
     if evaluation.status != "ok":
         row["status"] = evaluation.status
+    elif evaluation.collapsed:
+        row["status"] = collapses(evaluation)
     if evaluation.validation:
         row["validation ndcg"] = f"{ndcg(evaluation.validation):.4f}"
     for name, value in (evaluation.test or {}).items():
@@ -79,7 +97,9 @@ def typeset(metric: str, operators: Sequence[Operator] = ()) -> Markup:
         parts = Markup().join(map(_markup, convert_to_element(to_latex(tree))))
     except Exception:  # A user's LaTeX may be wrong, and the converter's errors share no base.
         return escape(metric)
-    return Markup('<math displaystyle="true" aria-label="{}">{}</math>').format(metric, parts)
+    return Markup('<math displaystyle="true" aria-label="{}">{}</math>').format(
+        abridged(metric), parts
+    )
 
 
 def _markup(element: Element) -> Markup:

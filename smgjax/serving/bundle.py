@@ -46,9 +46,10 @@ def write_bundle(
         arrays |= saved.inputs.to_arrays()
         (place / "inputs.py").write_text(inspect.getsource(inputs), "utf-8")
     files.write_arrays(place / "embeddings.npz", arrays)
-    if about["to"] == "faiss":
-        _write_index(place / "items.faiss", finite(item_vectors(served, retrieval.separation)))
     exported = _imported(place / "recommender.py")
+    if about["to"] == "faiss":
+        vectors = finite(item_vectors(served, retrieval.separation))
+        _write_index(exported.import_faiss(saved.inputs.text_model), place / "items.faiss", vectors)
     data = sorted(
         each for each in place.iterdir() if each.is_file() and each.name != "recommender.py"
     )
@@ -62,9 +63,7 @@ def write_bundle(
     return agreement(served, sample, found)
 
 
-def _write_index(path: Path, vectors: Any) -> None:
-    import faiss
-
+def _write_index(faiss: Any, path: Path, vectors: Any) -> None:
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
     faiss.serialize_index(index).tofile(path)

@@ -18,10 +18,12 @@ class FitResult(Record):
     """A formula trained on every row.
 
     Attributes:
-        learned: The formula with its `learned` constants at their trained values.
+        learned: The formula with its trained numbers written in.
         settings: The loss, rate, l2 and epochs.
         validation: The measures that the epochs were chosen by, unless they were known.
         replaced: Whether the folder held an earlier model.
+        collapsed: Whether the model has not learned its own pairs. Such a one never replaces a
+            sound one.
     """
 
     metric: str
@@ -38,6 +40,7 @@ class FitResult(Record):
     replaced: bool
     notices: tuple[str, ...]
     out: str
+    collapsed: bool = False
 
     def describe(self) -> str:
         """The result as text for a terminal."""
@@ -50,7 +53,8 @@ class FitResult(Record):
             measures = ", ".join(f"{name} {value:.4f}" for name, value in self.validation.items())
             lines.append(f"The epochs were chosen on validation, which gave {measures}.")
         verb = "has replaced the one" if self.replaced else "is"
-        return "\n".join([*lines, f"The model {verb} in {self.out}."])
+        lines.append(f"The model {verb} in {self.out}.")
+        return "\n".join(lines + ["It has collapsed, and should not be served."] * self.collapsed)
 
 
 @dataclasses.dataclass(frozen=True)

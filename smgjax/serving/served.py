@@ -1,5 +1,6 @@
 """A run's model, opened from its folder alone, and ready to rank."""
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -18,6 +19,9 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
+from smgjax.metrics.printing import abridged, to_text
+from smgjax.metrics.simplifying import frozen
+from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.models.scorer import FormulaScorer
 from smgjax.ranking.full import Catalogue, Model, Ranking, rank, to_catalogue
@@ -27,6 +31,7 @@ from smgjax.runs.model import SavedModel, read_model
 from smgjax.runs.results import SearchResult
 from smgjax.serving.buckets import Buckets, to_buckets
 from smgjax.serving.config import OpenConfig
+from smgjax.serving.results import FitResult
 from smgjax.settings import to_path
 from smgjax.training.components import load_operators
 from smgjax.training.config import ComputeConfig
@@ -48,6 +53,7 @@ class Served:
     route: Route
     notices: tuple[str, ...]
     radius: int | None = None
+    given_vectors: bool = False
 
     def top(self, users: NDArray[np.integer], k: int) -> Ranking:
         """The model's own top K."""
@@ -94,6 +100,14 @@ class Served:
                 tree = tree.graft(path, op.LEARNED(constant=float(str(value))))
         return tree
 
+    @property
+    def printed(self) -> str:
+        """The formula with plain numbers, and with its weights if its vectors were given."""
+        tree, weights = frozen(self.trained_tree), self.saved.model.scorer_params.weights
+        if self.given_vectors and not tree.written_weights:
+            tree = with_weights(tree, [float(str(each)) for each in weights])
+        return to_text(tree)
+
     @functools.cached_property
     def _on_device(self) -> Model:
         return jax.device_put(self.saved.model)
@@ -126,8 +140,9 @@ def open_model(run: Any, config: OpenConfig) -> Served:
             )
     route = choose_route(ComputeConfig(kernels=config.kernels), language.covering([tree]))
     hidden = csr_array(saved.seen.shape, dtype=np.float32) if saved.repeats else saved.seen
-    notices = _search_notices(path, saved) if made.command == "search" else []
-    return Served(saved, tree, hidden, route, tuple(notices))
+    notices = _search_notices(path, saved) if made.command == "search" else _fit_notices(path)
+    given = made.settings.get("encoder") == "frozen"
+    return Served(saved, tree, hidden, route, tuple(notices), given_vectors=given)
 
 
 def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operator]) -> Tree:
@@ -153,13 +168,28 @@ def changed_operators(tree: Tree, recorded: Sequence[str]) -> list[str]:
 
 def _search_notices(path: Path, saved: SavedModel) -> list[str]:
     finished = (path / folder.RESULT).exists()
-    verdict = SearchResult.read(path / folder.RESULT).verdict if finished else None
-    if verdict is not None and verdict.choice.metric != saved.metric:
+    result = SearchResult.read(path / folder.RESULT) if finished else None
+    if result and result.verdict and (choice := result.verdict.choice.metric) != saved.metric:
+        notice = (
+            f"This is the search's winner, {saved.metric}, but the verdict chose {choice}. "
+            f"`smgjax fit {path}` trains that choice, on every row."
+        )
+    else:
+        notice = (
+            f"A search's model has not learned from the test pairs. `smgjax fit {path}` trains on "
+            "every row."
+        )
+    if result and (lost := result.winner.collapsed):
+        seeds = result.winner.seeds
         return [
-            f"This is the search's winner, {saved.metric}, but the verdict chose "
-            f"{verdict.choice.metric}. `smgjax fit {path}` trains that choice, on every row."
+            abridged(notice),
+            f"This formula's training collapsed with {lost} of {seeds} seeds.",
         ]
-    return [
-        f"A search's model has not learned from the test pairs. `smgjax fit {path}` trains on "
-        "every row."
-    ]
+    return [abridged(notice)]
+
+
+def _fit_notices(path: Path) -> list[str]:
+    with contextlib.suppress(SmgjaxError):  # A model serves without its result.
+        if FitResult.read(path).collapsed:
+            return ["This model's training collapsed: it has not learned its own pairs."]
+    return []

@@ -54,6 +54,8 @@ def write_parquet(
 ) -> None:
     import duckdb
 
+    from smgjax.datasets.database import connect
+
     with (
         files.replacing(path) as stream,
         tempfile.TemporaryDirectory(prefix="smgjax-") as scratch,
@@ -61,10 +63,8 @@ def write_parquet(
         text, table = Path(scratch, "rows.csv"), Path(scratch, "rows.parquet")
         with text.open("wb") as rows:
             _write_rows(rows, _rows(found, str))
-        limits: Any = {"threads": 1, "temp_directory": scratch}
         try:
-            with duckdb.connect(config=limits | {"autoinstall_known_extensions": False}) as db:
-                db.execute("SET enable_progress_bar = false")
+            with connect(threads=1, temp_directory=scratch) as db:
                 dialect: Any = {"sep": ",", "quotechar": '"', "escapechar": '"', "header": True}
                 read = db.read_csv(str(text), columns=_COLUMNS, auto_detect=False, **dialect)
                 read.write_parquet(str(table))

@@ -15,10 +15,18 @@ _GROUPS = 4
 
 
 def break_down(
-    final: Holdout, scores: Sequence[NDArray[np.float64]], tops: Sequence[NDArray[np.int32]]
+    final: Holdout,
+    scores: Sequence[NDArray[np.float64]],
+    tops: Sequence[NDArray[np.int32]],
+    warm: NDArray[np.bool_] | None = None,
 ) -> Breakdown:
-    """`scores` (seeds × users) and `tops` (users × K) are the winner's and then the baseline's."""
+    """`scores` (seeds × users) and `tops` (users × K) are the winner's and then the baseline's.
+
+    Only the `warm` users count, if those are given.
+    """
     users, items = judged_users(final.held_out), final.train.shape[1]
+    if warm is not None:
+        users, scores, tops = users[warm], [s[:, warm] for s in scores], [t[warm] for t in tops]
 
     def gain_among(label: str, members: NDArray[np.bool_]) -> Slice:
         winner, baseline = (each[:, members] for each in scores)

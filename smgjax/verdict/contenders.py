@@ -1,7 +1,7 @@
 """Who takes part in a verdict, and who wins on validation."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
@@ -24,6 +24,7 @@ class Field:
     Attributes:
         finalists: The candidates from the search that are among them.
         previous: The winner of the run that this one started from.
+        twins: For a finalist that is hand-made in disguise, the metric that it is.
     """
 
     formulas: tuple[Tree, ...]
@@ -31,6 +32,7 @@ class Field:
     baseline: int
     hand_made: tuple[int, ...]
     previous: int | None
+    twins: Mapping[int, Tree] = dataclasses.field(default_factory=dict)
 
     @property
     def plain(self) -> tuple[int, ...]:
@@ -40,13 +42,13 @@ class Field:
 
 def assemble(
     probe: Probe,
-    ranked: Iterable[Candidate],
+    ranked: Sequence[Candidate],
     wanted: int,
     against: Tree | None,
     previous: Tree | None,
     usual: Usual = FOR_LOGS,
 ) -> Field:
-    """The hand-made metrics, and the `wanted` best of the search that are none of those."""
+    """The rivals, the `wanted` best of the search that are none of those, and its best start."""
     formulas: list[Tree] = []
     known = ()
 
@@ -73,9 +75,25 @@ def assemble(
         before = len(formulas)
         if enter(scaled(simplify(shape), 1 if scale > 0 else -1)) == before:
             finalists.append(candidate)
+    starts = {split_scale(start)[1]: start for start in usual.starts}
+    shapes = (split_scale(tree_of(candidate))[1] for candidate in ranked)
+    if best_start := next(filter(None, map(starts.get, shapes)), None):
+        enter(best_start)
     if any(tree.reads(op.POPULARITY) for tree in formulas):
         hand_made += [enter(usual.with_popularity(tree)) for tree in usual.rivals]
     return Field(tuple(formulas), tuple(finalists), baseline, tuple(hand_made), earlier)
+
+
+def with_twins(
+    field: Field, entries: Sequence[Entry], twin_of: Callable[[Tree], Tree | None]
+) -> Field:
+    """The field, with each contender that is hand-made as it was tuned counted as such."""
+    others = {p: tree_of(e.candidate) for p, e in enumerate(entries) if p not in field.hand_made}
+    found = {place: twin for place, tree in others.items() if (twin := twin_of(tree))}
+    twins = {
+        p: twin for p, twin in found.items() if split_scale(twin)[1] != split_scale(others[p])[1]
+    }
+    return dataclasses.replace(field, hand_made=(*field.hand_made, *found), twins=twins)
 
 
 def by_merit(entries: Sequence[Entry], places: Iterable[int] | None = None) -> list[int]:
@@ -119,10 +137,11 @@ def assign(field: Field, entries: Sequence[Entry], *, servable: bool = False) ->
         if not servable or place == field.baseline or is_servable(field.formulas[place])
     ]
     rivals = field.hand_made if field.formulas[order[0]].reads(op.POPULARITY) else field.plain
+    best_rivals = [order[0]] if order[0] in rivals else by_merit(entries, rivals)
     return Roles(
         winner=order[0],
         baseline=field.baseline,
         challenger=next((place for place in order if place != field.baseline), field.baseline),
-        hand_made=next(iter(by_merit(entries, rivals)), field.baseline),
+        hand_made=next(iter(best_rivals), field.baseline),
         previous=field.previous if field.previous in sound else None,
     )

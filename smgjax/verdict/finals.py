@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.metrics.parsing import parse
+from smgjax.metrics.scaling import scaled, split_scale
+from smgjax.metrics.simplifying import frozen, simplify
+from smgjax.metrics.tree import Depends, Tree
 from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
 from smgjax.training.setup import Setup
 from smgjax.verdict.records import Evaluation, Measures, ndcg
@@ -63,6 +67,7 @@ class Entry:
             learned=last.learned if last.learned != self.candidate.name else None,
             trainings=self.trainings,
             cut_short=self.cut_short,
+            collapsed=sum(each.collapsed for each in self.tested),
         )
 
 
@@ -73,6 +78,45 @@ def validate(
     jobs = [setup.full_job(candidate, seed) for candidate in candidates for seed in seeds]
     outcomes = iter(fit_all(fit, jobs))
     return [Entry(candidate, [next(outcomes) for _ in seeds]) for candidate in candidates]
+
+
+def with_numbers_written(
+    setup: Setup, fit: Fit, entries: Sequence[Entry], seeds: Sequence[int]
+) -> list[Entry]:
+    """Writes the numbers that the first seed trained into each formula, and validates that one.
+
+    So the formula that is printed is the one that is chosen and tested. One that then diverges
+    stays as it was.
+    """
+    written = {
+        place: setup.settled(dataclasses.replace(entry.candidate, metric=tree))
+        for place, entry in enumerate(entries)
+        if not entry.failed and (tree := _written(setup, fit, entry, seeds[0]))
+    }
+    found = list(entries)
+    for place, new in zip(written, validate(setup, fit, [*written.values()], seeds), strict=True):
+        if not new.failed:
+            own: Any = {"candidate": new.candidate, "validated": new.validated}
+            found[place] = dataclasses.replace(entries[place], **own)
+    return found
+
+
+def _written(setup: Setup, fit: Fit, entry: Entry, seed: int) -> Tree | None:
+    """None if the formula has no number to write."""
+    tree, outcome = entry.candidate.metric, entry.validated[0]
+    if not isinstance(tree, Tree) or Depends.LEARNED not in tree.depends:
+        return None
+    trained = frozen(parse(outcome.learned, setup.language.operators))
+    if setup.frozen and Depends.LEARNED in trained.depends:  # A checkpoint may lack the weights.
+        (outcome,) = fit_all(
+            fit, [Job(entry.candidate, seed, outcome.epochs, keep=frozenset({"model"}))]
+        )
+        trained = parse(outcome.learned, setup.language.operators)
+    if trained == tree:
+        return None
+    scale, shape = split_scale(trained)
+    shorter = scaled(simplify(shape), scale)
+    return shorter if shorter.size < trained.size and setup.language.admits(shorter) else trained
 
 
 def retrain(

@@ -25,6 +25,7 @@ def averaged(folds: Sequence[Evaluation], queries: Sequence[int]) -> Evaluation:
 
     fields = ("validation", "test", "test_spread")
     means: Any = {name: mean([getattr(each, name) for each in folds]) for name in fields}
+    means["collapsed"] = max(each.collapsed for each in folds)
     return dataclasses.replace(folds[0], **means) if len(folds) > 1 else folds[0]
 
 
@@ -40,12 +41,13 @@ def pooled(
     )
     main, measure = compare(winner.metric, baseline.metric, over_baseline), f"NDCG@{k}"
     line = sentences.folds_line(main, len(folds), over_baseline.shape[1], measure)
+    first = dataclasses.replace(first, warm_users=over_baseline.shape[1])
     if winner.metric == baseline.metric:
         return dataclasses.replace(first, sentences=(*first.sentences, line), pooled=main)
     hand_made = first.hand_made and compare(winner.metric, first.hand_made.baseline, over_hand_made)
     lines = (
         sentences.main_line(main, sentences.called(baseline.metric), measure),
-        sentences.hand_made_line(hand_made, measure),
+        sentences.hand_made_line(hand_made, measure) if hand_made else first.sentences[1],
     )
     return dataclasses.replace(
         first,

@@ -16,8 +16,8 @@ class Comparison:
     """A metric's test NDCG against a baseline's, on the same users and seeds.
 
     Attributes:
-        gain: The mean difference.
-        interval: Its 95% interval, over users and seeds.
+        gain: The mean difference, over all the tested users.
+        interval: Its 95% interval, over seeds and the users who are not cold.
         detectable: Half the interval's width: the smallest gain that this data could have shown.
     """
 
@@ -29,9 +29,22 @@ class Comparison:
     detectable: float
 
 
-def compare(metric: str, baseline: str, differences: NDArray[np.float64]) -> Comparison:
-    """`differences` is seeds × users."""
-    gain, margin = estimate(differences)
+def compare(
+    metric: str,
+    baseline: str,
+    differences: NDArray[np.float64],
+    warm: NDArray[np.bool_] | None = None,
+) -> Comparison:
+    """`differences` is seeds × users. The evidence is that of the `warm` users, or else of all.
+
+    Cold users get one list from every model. They dilute the gain, and add nothing to its proof.
+    """
+    if warm is None or warm.all():
+        gain, margin = estimate(differences)
+    elif warm.any():
+        gain, margin = (float(warm.mean()) * each for each in estimate(differences[:, warm]))
+    else:
+        gain, margin = 0.0, 1.0  # No gain that a measure in [0, 1] can have would have shown.
     outcome = "better" if gain > margin else "worse" if gain < -margin else "no_difference"
     return Comparison(outcome, metric, baseline, gain, (gain - margin, gain + margin), margin)  # type: ignore[arg-type]
 
@@ -45,13 +58,15 @@ class Evaluation:
         validation: After training on the training pairs.
         test: After training anew on the training and validation pairs, as a mean over `seeds`.
         test_spread: The standard deviation over those seeds.
-        learned: The formula with its `learned` constants at their trained values.
+        learned: If `metric` has numbers to train, the formula with those of the first seed written
+            in. A search writes them into `metric` itself, before the test.
         trainings: How many settings were tried for it.
         comparison: Against a verdict's baseline.
         note: Why it was skipped.
         run_file: Its TREC run for the test queries, from the first seed, inside the run folder.
             Only `evaluate` gives it.
         cut_short: Whether a time budget stopped its training while it was still improving.
+        collapsed: How many of the trainings for the test did not learn their own pairs.
     """
 
     metric: str
@@ -67,6 +82,7 @@ class Evaluation:
     note: str | None = None
     run_file: str | None = None
     cut_short: bool = False
+    collapsed: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +101,7 @@ class Breakdown:
     """Where a gain comes from.
 
     Attributes:
-        by_activity: NDCG of users, grouped by how many items they have.
+        by_activity: NDCG of the users who are not cold, grouped by how many items they have.
         by_popularity: The share of test pairs in the top K, grouped by the item's users.
         coverage: The share of the catalogue that is in someone's top K.
         by_rarity: NDCG of queries with and without a rare term. Queries have no `by_activity`.
@@ -110,6 +126,9 @@ class Verdict(Comparison):
         hand_made: The winner against the best hand-made metric, unless it is that one.
         reference: The best reference model against the winner, if it beat every formula.
         pooled: With cross-validation, the gain of each fold's own winner, over all the queries.
+        warm_users: The tested users whom a formula serves. Every claim rests on them.
+        cold_users: The tested users with no history, who get the most popular items. Both counts
+            are None in a stored verdict that ranked these users by untrained vectors.
     """
 
     choice: Evaluation
@@ -119,6 +138,8 @@ class Verdict(Comparison):
     reference: Comparison | None = None
     breakdown: Breakdown | None = None
     pooled: Comparison | None = None
+    warm_users: int | None = None
+    cold_users: int | None = None
 
 
 def ndcg(measures: Measures | None) -> float:

@@ -2,6 +2,9 @@
 
 import re
 
+from smgjax.metrics import operators as op
+from smgjax.metrics.printing import to_text
+from smgjax.metrics.tree import Tree
 from smgjax.verdict.records import Comparison
 
 _CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
@@ -52,6 +55,13 @@ def hand_made_line(comparison: Comparison | None, measure: str) -> str:
     )
 
 
+def twin_line(hand_made: Tree) -> str:
+    name = to_text(hand_made)
+    if hand_made.reads(op.POPULARITY):
+        name = f"{to_text(hand_made.children[0])} with a popularity term"
+    return f"The winner is a hand-made metric in another form: it is a twin of {name}."
+
+
 def reference_line(comparison: Comparison, measure: str) -> str:
     sure = "beats" if comparison.outcome == "better" else "scores above, but within noise of,"
     return (
@@ -67,6 +77,39 @@ def previous_line(previous: str, comparison: Comparison | None, measure: str) ->
     fate = "no longer holds" if comparison.outcome == "better" else "still holds"
     return (
         f"The earlier winner, {previous}, {fate}: the new one gains {_gain(comparison, measure)}."
+    )
+
+
+def all_cold_line(baseline: str, cold: int) -> str:
+    return (
+        f"Keep {baseline}: no formula can be judged, since all {cold:,} tested users are cold. "
+        "They have no history, and get the most popular items whatever the formula."
+    )
+
+
+def cold_line(verdict: Comparison, warm: int, cold: int) -> str:
+    line = (
+        f"Cold users: {cold:,} of the {warm + cold:,} tested. They have no history, and are scored "
+        f"on the most popular items, which is what they are served. Every claim rests on the other "
+        f"{warm:,}"
+    )
+    gain = verdict.gain * (warm + cold) / warm
+    return f"{line}, among whom the gain is {gain:+.4f}." if gain else f"{line}."
+
+
+def collapsed_line(metric: str, collapsed: int, seeds: int) -> str:
+    which = f"{collapsed} of the {seeds} last trainings" if seeds > 1 else "The last training"
+    return (
+        f"{which} of {metric} collapsed: it ranks users' own training items little better than "
+        "chance. Its test score is that of a failed training. Another --seed, a lower --l2 or more "
+        "--epochs may help."
+    )
+
+
+def unsteady_line(role: str, collapsed: int, seeds: int) -> str:
+    return (
+        f"Caution: the {role}'s last training collapsed with {collapsed} of {seeds} seeds, so the "
+        "gain also measures that failure."
     )
 
 

@@ -1,6 +1,7 @@
 """Tested users who have no training pair."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from smgjax.models.towers import Dnn
 from smgjax.ranking import cold
 from smgjax.ranking.full import Ranking, tie_order
 from smgjax.runs import identity
+from smgjax.verdict.records import compare
 from tests.commands import small
 from tests.training import world
 
@@ -25,7 +27,7 @@ def arrivals(users=100, returning=0):
     rows = []
     for user in range(users):
         items = rng.choice(small.ITEMS, 10, replace=False, p=chances / chances.sum())
-        times = np.arange(10) * users // 10 if user < returning else [user] * 10
+        times = np.arange(10) * (users - 1) // 9 if user < returning else [user] * 10
         rows += [(f"u{user}", f"i{i}", 1000 + time) for i, time in zip(items, times, strict=True)]
     return pd.DataFrame(rows, columns=["user", "item", "time"])
 
@@ -81,3 +83,57 @@ def test_only_scores_that_cold_users_enter_are_saved_under_another_key(monkeypat
     monkeypatch.setattr(identity, "cold_rule", lambda *_: [])
     released = [identity.training_context(setup, each) for each in holdouts]
     assert today[0] == released[0] and today[1] != released[1]
+
+
+SEARCH = small.RACE | {"split": "time", "generations": 0, "population": 4, "finalists": 1}
+
+
+def test_no_formula_is_claimed_if_every_tested_user_is_cold(tmp_path):
+    result = smgjax.search(arrivals(), out=tmp_path, against="-l1_distance(u, v)", **SEARCH)
+    verdict = result.verdict
+    assert (verdict.outcome, verdict.gain, verdict.reference) == ("no_difference", 0, None)
+    assert (verdict.warm_users, verdict.cold_users) == (0, 10)
+    (sentence,) = verdict.sentences
+    assert sentence.startswith("Keep") and "all 10 tested users are cold" in sentence
+    assert any(each.startswith("Every validation user is cold") for each in result.notices)
+    assert "<dt>Cold users</dt><dd>10</dd>" in (tmp_path / "report.html").read_text()
+
+    tested = load(arrivals(), DataConfig(split="time")).final()
+    served = smgjax.recommend(tmp_path, users="u99,nobody", k=5).recommendations
+    assert served[0].source == "popular"
+    rows = arrivals().query("time >= 1090").groupby("user")["item"].agg(set)
+    recall = np.mean([len(items & set(served[1].items)) / 10 for items in rows])
+    assert result.winner.test["recall@5"] == pytest.approx(recall)
+    assert result.winner.test["ndcg@5"] == pytest.approx(np.mean(popular_ndcg(tested, 5)))
+
+    stored = json.loads((tmp_path / "result.json").read_text())
+    del stored["verdict"]["warm_users"], stored["verdict"]["cold_users"]
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    again = smgjax.search(arrivals(), out=tmp_path, against="-l1_distance(u, v)", **SEARCH)
+    assert again.notices[-1].startswith("This stored verdict ranked cold users (10 in the test)")
+
+
+def test_cold_users_dilute_a_gain_and_add_nothing_to_its_proof():
+    gains = np.random.default_rng(0).normal(0.1, 0.2, (3, 12))
+    warm = np.arange(1200) < 12
+    alone, among = (
+        compare("a", "b", gains),
+        compare("a", "b", np.pad(gains, [(0, 0), (0, 1188)]), warm),
+    )
+    assert among.outcome == alone.outcome
+    assert among.gain == pytest.approx(gains.sum() / 3 / 1200)
+    assert among.interval == pytest.approx(np.divide(alone.interval, 100))
+
+
+def test_a_verdict_counts_both_kinds_and_breaks_down_the_warm(tmp_path):
+    log = arrivals(returning=30)
+    result = smgjax.search(log, out=tmp_path, against="0 * dot(u, v)", **SEARCH)
+    final, verdict = load(log, DataConfig(split="time")).final(), result.verdict
+    tested, known = (part.sum(axis=1) > 0 for part in (final.held_out, final.train))
+    warm, cold_ones = (tested & known).sum(), (tested & ~known).sum()
+    assert (verdict.warm_users, verdict.cold_users) == (warm, cold_ones) and warm and cold_ones
+    baseline = next(each for each in result.contenders if each.metric == verdict.baseline)
+    assert verdict.gain == pytest.approx(result.winner.test["ndcg@5"] - baseline.test["ndcg@5"])
+    assert sum(each.count for each in verdict.breakdown.by_activity) == warm
+    assert verdict.sentences[-1].endswith(f"{verdict.gain * tested.sum() / warm:+.4f}.")
+    assert "the baseline's last training collapsed with 2 of 2" in verdict.sentences[-2]

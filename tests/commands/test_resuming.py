@@ -181,3 +181,16 @@ def test_a_file_that_lacks_a_part_is_named(log, tmp_path, es_run, name, key, val
 def test_none_is_the_default(log, es_run):
     unset = {"encoder": None, "seed": None, "time_budget": None, "operators": None}
     assert smgjax.search(log, out=es_run[0], **small.ES | unset) == es_run[1]
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_model_is_rebuilt_by_the_same_search(log, es_run, tmp_path, kept):
+    out = shutil.copytree(es_run[0], tmp_path / "run")
+    whole = (out / "model.npz").read_bytes()
+    (out / "model.npz").write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(
+        smgjax.SmgjaxError, match=r"damaged.*`smgjax search` command .* rebuilds it"
+    ):
+        smgjax.recommend(out)
+    assert small.findings(smgjax.search(log, out=out, **small.ES)) == small.findings(es_run[1])
+    assert smgjax.recommend(out).recommendations == smgjax.recommend(es_run[0]).recommendations

@@ -72,7 +72,7 @@ def test_a_long_formula_is_typeset_and_drawn_within_a_phones_width(show, run):
 
 
 def test_twenty_thousand_candidates_are_searched_sorted_and_paged(show, run):
-    first = small.history(run)[0]
+    first = small.history(run)[0] | {"learned": None}
     rows = [
         first
         | {"metric": f"{n} * {'cos' if n % 4 else 'dot'}(u, v)", "generation": n % 97}
@@ -105,7 +105,8 @@ def test_twenty_thousand_candidates_are_searched_sorted_and_paged(show, run):
 
 def test_a_users_text_stays_text(show, run, judged):
     text = "</script></title><script>document.title = 1</script><!-- <img src=x>"
-    write_candidates(run, [small.history(run)[0] | {"metric": text, "loss": text, "note": text}])
+    fields = dict.fromkeys(("metric", "learned", "loss", "note"), text)
+    write_candidates(run, [small.history(run)[0] | fields])
     change(run / "result.json", winner__learned=text, notices=[text])
     smgjax.report(run)
     page = show(run)

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import language
 from smgjax.metrics.equivalence import make_probe
+from smgjax.metrics.handmade import FOR_LOGS, MIX, for_retrieval
+from smgjax.metrics.language import HYBRID
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.scaling import split_scale
@@ -151,3 +153,52 @@ def test_the_breakdown_of_a_small_case():
         ("1 users", 1, 1),
         ("catalogue", 0.5, 0.25),
     ]
+
+
+START = "dot(unit(u), v) / sqrt(l2_norm(v))"
+
+
+@pytest.mark.parametrize(
+    ("text", "frozen", "twin"),
+    [
+        *((to_text(start), False, to_text(start)) for start in FOR_LOGS.starts),
+        ("3 * cos(u, v) * l2_norm(v) ** 0.5 + l2_norm(u)", False, START),
+        ("0.4 * popularity + dot(v, u)", False, "dot(u, v) + learned(0) * popularity"),
+        ("dot(u, v) / sqrt(l2_norm(v))", False, None),
+        ("dot(u, v) / sqrt(l2_norm(v))", True, START),
+        ("tanh(cos(u, v))", True, "cos(u, v)"),
+        ("cos(u, v) * l2_norm(v) ** 0.45", True, None),
+        ("dot(u, v) + 0.01 * l2_norm(v)", True, None),
+        ("-dot(unit(u), v)", True, None),
+        ("dot(u * weights, v)", True, None),
+        ("l2_norm(u)", True, None),
+    ],
+)
+def test_a_hand_made_metric_is_known_in_any_form(probe, text, frozen, twin):
+    found = FOR_LOGS.twin_of(probe, parse(text), frozen=frozen)
+    assert (found and to_text(found)) == twin
+
+
+def test_the_mix_with_bm25_is_hand_made_at_any_weight():
+    usual, probe = for_retrieval(lexical=True), make_probe(HYBRID, 8)
+    assert usual.twin_of(probe, parse("lexical + 7 * cos(v, u)")) == MIX
+    assert usual.twin_of(probe, parse("sqrt(lexical) + 7 * cos(v, u)")) is None
+
+
+@pytest.mark.parametrize(
+    ("winner", "line"),
+    [
+        (START, "is a hand-made metric: no formula from the search won"),
+        ("cos(u, v) * sqrt(l2_norm(v))", f"it is a twin of {START}."),
+        (f"{START} + l2_norm(v)", f"beats the best hand-made metric, {START}:"),
+    ],
+)
+def test_a_start_that_leads_the_search_is_the_best_hand_made_metric(probe, winner, line):
+    field = field_of(probe, winner, "dot(u, unit(v))", START, "dot(u, v)")
+    scores = [0.2, 0.1, 0.1, 0.5, 0.1, 0.4][: len(field.formulas)]
+    entries = entries_of(field, scores, scores)
+    field = contenders.with_twins(field, entries, lambda tree: FOR_LOGS.twin_of(probe, tree))
+    roles = contenders.assign(field, entries)
+    verdict, _ = judge(entries, roles, None, 200, 5, twin=field.twins.get(roles.winner))
+    assert line in verdict.sentences[1]
+    assert (verdict.hand_made is None) == ("beats" not in line)

@@ -46,8 +46,7 @@ class Recommender:
             self.inputs = _module(folder / "inputs.py").Inputs.from_arrays(self._arrays)
         self.index: Any = None
         if self.about["to"] == "faiss":
-            import faiss
-
+            faiss = import_faiss(self.inputs and self.inputs.text_model)
             self.index = faiss.read_index(str(folder / "items.faiss"))
 
     def recommend(self, user: str, k: int = 10, depth: int | None = None) -> dict[str, Any]:
@@ -130,6 +129,13 @@ class Recommender:
 
     def _ids(self, items: np.ndarray) -> list[str]:
         return [self.item_ids[each] for each in items]
+
+
+def import_faiss(text_model: str | None) -> Any:
+    """After sentence-transformers, if that may be used: on macOS the other order can crash."""
+    if text_model and importlib.util.find_spec("sentence_transformers"):
+        importlib.import_module("sentence_transformers")
+    return importlib.import_module("faiss")
 
 
 def _check(k: int) -> None:
