@@ -112,12 +112,16 @@ PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)
 _BY_NAME = {operator.name: operator for operator in TABLE}
 
 
+def built_in(name: str) -> Operator:
+    return lookup("operator", name, _BY_NAME)
+
+
 def expand(operator: Operator, gate: Callable[..., Any], *arguments: Any) -> Any:
     """The operator's `expand`, which may name a built-in operator where `gate` wants the object."""
 
     def by_name(applied: Operator | str, *given: Any) -> Any:
         if isinstance(applied, str):
-            applied = lookup("operator", applied, _BY_NAME)
+            applied = built_in(applied)
         return gate(applied, *given)
 
     assert operator.expand is not None

@@ -88,10 +88,23 @@ class Operator:
     def __repr__(self) -> str:
         return self.name
 
+    def __deepcopy__(self, memo: Any) -> "Operator":
+        """Operators are told apart by identity, so a copied tree must keep the same ones."""
+        return self
 
-@dataclasses.dataclass(frozen=True)
+    def __reduce__(self) -> Any:
+        from smgjax.metrics import operators
+
+        return (
+            (operators.built_in, (self.name,)) if self in operators.TABLE else super().__reduce__()
+        )
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
 class Tree:
-    """A well-typed formula, or a part of one. It never changes, and can be compared and hashed.
+    """A well-typed formula, or a part of one. It never changes, and prints as its text.
+
+    It can be compared, hashed and copied, and pickled if its operators are built in.
 
     Attributes:
         values: For the leaf `weights`, its numbers if they are written out. It is then not trained.
@@ -101,8 +114,8 @@ class Tree:
         >>> parts = dict(donor.walk())
         >>> parts[(1,)].kind.value, parts[(1,)].size
         ('vector', 2)
-        >>> to_text(tree.graft((1,), parts[(1,)]))
-        'dot(u, unit(v))'
+        >>> print(tree.graft((1,), parts[(1,)]))
+        dot(u, unit(v))
     """
 
     operator: Operator
@@ -126,6 +139,14 @@ class Tree:
         if not abs(number) <= LARGEST_CONSTANT:
             raise SmgjaxError(f"A constant may be at most {LARGEST_CONSTANT:g} in size.")
         object.__setattr__(self, "constant", float(number))
+
+    def __str__(self) -> str:
+        from smgjax.metrics.printing import to_text
+
+        return to_text(self)
+
+    def __repr__(self) -> str:
+        return f"<Tree {self}>"
 
     @property
     def kind(self) -> Kind:

@@ -27,12 +27,16 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def to_generator(seed: Seed) -> np.random.Generator:
     """A generator is used as it is, and so is advanced by what is drawn."""
     if isinstance(seed, np.random.Generator):
         return seed
     if isinstance(seed, jax.Array):
-        if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key) and not seed.shape:
+        if is_key(seed) and not seed.shape:
             return np.random.default_rng(jax.random.key_data(seed).tolist())
     elif isinstance(seed, numbers.Integral) and not isinstance(seed, bool) and seed >= 0:
         return np.random.default_rng(seed)

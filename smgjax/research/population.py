@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +14,14 @@ from smgjax.commands.workbench import open_data, open_workbench, run_config, sta
 from smgjax.datasets.config import DataConfig
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.research.arguments import Formula, language_of, to_trees, whole_number
+from smgjax.research.arguments import (
+    Formula,
+    is_key,
+    language_of,
+    to_generator,
+    to_trees,
+    whole_number,
+)
 from smgjax.settings import distribute
 from smgjax.training import hosts
 from smgjax.training.components import load_operators, with_components
@@ -28,7 +36,7 @@ def train_population(
     data: Any,
     formulas: Iterable[Formula],
     *,
-    seeds: int | Sequence[int] | None = None,
+    seeds: int | Sequence[int] | jax.Array | None = None,
     epochs: int | None = None,
     **settings: Any,
 ) -> NDArray[np.float64]:
@@ -40,7 +48,8 @@ def train_population(
     Args:
         data: Whatever `evaluate` takes: a name, a path, a frame or a SciPy matrix.
         formulas: Trees, or text.
-        seeds: A list of seeds, or how many to count up from `seed`. Default: one.
+        seeds: A list of seeds, or how many to count up from `seed`. Default: one. A
+            `jax.random.key`, or an array of them, gives a seed for each key.
         epochs: Train for exactly this many, and score once. Left out, each training goes on until
             validation stops improving, and its best epoch counts. With `patience` or
             `validate_every` it does so too, for at most `epochs`.
@@ -98,7 +107,12 @@ def _seeds(seeds: Any, first: int | None) -> list[int]:
         return [(first or 0) + number for number in range(count)]
     if first is not None:
         raise SmgjaxError("With a list of seeds, leave out seed.")
+    if is_key(seeds):
+        seeds = list(seeds.ravel()[: _MOST_SEEDS + 1])
+    elif isinstance(seeds, jax.Array) and (seeds.dtype, seeds.shape) == (np.uint32, (2,)):
+        raise SmgjaxError("seeds looks like a PRNGKey. Give a jax.random.key, or a list of seeds.")
     listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds
     if not isinstance(listed, Sequence) or not 0 < len(listed) <= _MOST_SEEDS:
         raise SmgjaxError(f"seeds must be a number, or a list of 1 to {_MOST_SEEDS:,} seeds.")
-    return [whole_number("A seed", seed, 0, _LARGEST_SEED) for seed in listed]
+    drawn = [to_generator(seed).integers(2**31) if is_key(seed) else seed for seed in listed]
+    return [whole_number("A seed", seed, 0, _LARGEST_SEED) for seed in drawn]

@@ -79,6 +79,8 @@ class Surrogate:
         """
         if (file := to_path(path, "path")).is_dir():
             raise SmgjaxError(f"{file} is a folder. Name a file, such as {folder.SURROGATE}.")
+        with files.writing(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
         files.write_arrays(file, self._predictor.arrays())
 
     @classmethod

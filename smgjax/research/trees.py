@@ -197,6 +197,11 @@ def trace(formula: Formula) -> Callable[..., jax.Array]:
             if tree.reads(leaf) and leaf.name not in leaves:
                 raise SmgjaxError(f"The formula reads {leaf.name}: give it as {leaf.name}=.")
         u, v = jnp.asarray(u) * 1.0, jnp.asarray(v) * 1.0
+        if not u.ndim or u.shape[-1:] != v.shape[-1:]:
+            raise SmgjaxError(
+                f"u and v must end in the same dimensions, but their shapes are {u.shape} and "
+                f"{v.shape}."
+            )
         params = tracing.initial_params(u.shape[-1], tree)
         if "weights" in leaves:
             params = params._replace(weights=jnp.asarray(leaves["weights"]))

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -28,6 +29,18 @@ def test_a_number_of_seeds_counts_up_from_the_seed(log):
     counted = train_population(log, FORMULAS, seeds=2, seed=4, **small.TRAINING)
     listed = train_population(log, map(parse, FORMULAS), seeds=np.arange(4, 6), **small.TRAINING)
     assert np.array_equal(counted, listed)
+
+
+def test_each_key_is_a_seed_wherever_it_stands(log):
+    keys = jax.random.split(jax.random.key(0))
+    both, listed, last = (
+        train_population(log, FORMULAS, seeds=seeds, **small.TRAINING)
+        for seeds in (keys, list(keys), keys[1])
+    )
+    assert np.array_equal(both, listed) and len(np.unique(both)) == 6
+    assert last == pytest.approx(both[:, 1:])
+    with pytest.raises(SmgjaxError, match="looks like a PRNGKey"):
+        train_population(log, FORMULAS, seeds=jax.random.PRNGKey(5))
 
 
 @pytest.mark.parametrize("stopping", [{}, {"epochs": 40, "validate_every": 1, "patience": 3}])

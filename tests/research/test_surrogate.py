@@ -32,10 +32,10 @@ def test_seeds_are_averaged_and_what_diverged_is_left_out(surrogate):
 
 
 def test_it_is_saved_without_a_pickle_and_predicts_the_same(surrogate, tmp_path):
-    surrogate.save(tmp_path / "model")
-    with np.load(tmp_path / "model", allow_pickle=False) as arrays:
+    surrogate.save(file := tmp_path / "new" / "model")
+    with np.load(file, allow_pickle=False) as arrays:
         assert {each.dtype.kind for each in arrays.values()} <= set("ifU")
-    loaded = Surrogate.load(tmp_path / "model")
+    loaded = Surrogate.load(file)
     assert np.array_equal(loaded.predict(FORMULAS), surrogate.predict(FORMULAS))
 
 

@@ -1,4 +1,6 @@
+import copy
 import itertools
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +45,18 @@ def test_what_is_drawn_and_mutated_keeps_to_the_limits_and_reads_back(language):
         assert sum(node.size > 1 for _, node in formula.walk()) <= 5
     text = " ".join(map(to_text, drawn))
     assert "mean(" in text and ("tanh(" in text) == (language == "wide")
+
+
+def test_a_tree_prints_as_its_text():
+    tree = parse("DOT(u, u+v) * 2")
+    assert (f"{tree}", repr([tree])) == ("dot(u, add(u, v)) * 2", "[<Tree dot(u, add(u, v)) * 2>]")
+
+
+def test_a_copied_or_pickled_tree_is_the_same_tree():
+    trees = [*random_formulas(0, 50, levels=3, language="wide"), parse("dot(weights(1, 2) * u, v)")]
+    assert pickle.loads(pickle.dumps(trees)) == trees
+    trees.append(parse("dot(mean(u, v), v)", operators=[MEAN]))
+    assert copy.deepcopy(trees) == [*map(copy.copy, trees)] == trees
 
 
 def test_a_formula_with_lexical_can_be_mutated():
@@ -108,6 +122,8 @@ BOTH_MEANS = [
         (lambda: mutate(0, "tanh(dot(u, v))"), "has no tanh. Give language='wide'"),
         (lambda: mutate(0, BOTH_MEANS[0]), "has no mean. Give it in operators"),
         (lambda: mutate(0, "dot(unit(u), v)", max_operations=1), "Raise max_operations"),
+        (lambda: trace("dot(u, v)")(1.0, 2.0), "end in the same dimensions"),
+        (lambda: trace("dot(u, v)")(np.ones((3, 1)), np.ones(3)), r"are \(3, 1\) and \(3,\)"),
         (lambda: to_text(3), "a Tree or text, not int"),
         (lambda: equivalence_classes("dot(u, v)"), "in a list, not a str"),
         (lambda: equivalence_classes({"dot(u, v)"}), "in a list, not a set"),
