@@ -27,7 +27,17 @@ class Condition:
 
     @property
     def flag(self) -> str:
-        return f"--keep='{self.text}'"
+        return keep_flag(self.text)
+
+
+def keep_flag(text: str) -> str:
+    """As it is typed in a shell, whatever a column or an id in it holds."""
+    return "--keep='" + text.replace("'", "'\\''") + "'"
+
+
+def quoted(word: str) -> str:
+    """A column's name or a value, as a condition must spell it."""
+    return '"' + word.replace('"', '""') + '"' if re.search('[",<>=!]', word) else word
 
 
 def parse_condition(text: object) -> Condition:

@@ -32,7 +32,7 @@ def read_paths(patterns: Sequence[str | Path], config: DataConfig) -> Log:
     """The one log that these files, archives, folders and globs hold between them."""
     with contextlib.ExitStack() as archives:
         listing = Listing(archives)
-        for pattern in map(os.fspath, patterns):
+        for pattern in map(str, patterns):
             with reading(pattern):
                 listing.add_pattern(pattern)
         return _read(some(Path(each).name or str(each) for each in patterns), listing, config)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from smgjax.datasets.conditions import Condition, to_date, to_number
+from smgjax.datasets.conditions import Condition, keep_flag, quoted, to_date, to_number
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import some
 from smgjax.datasets.staging import Scratch, Staged, literal
@@ -60,7 +60,7 @@ def hints(scratch: Scratch, tables: Sequence[Staged]) -> list[str]:
         if count:
             notices.append(
                 f"Rows whose {name!r} is 0 or less count as positives too: {count:,}. If they are "
-                f"returns, leave them out with --keep='{name}>0'."
+                f"returns, leave them out with {keep_flag(quoted(name) + '>0')}."
             )
     if name := labels.get("event"):
         kinds = scratch.db.execute(f"""
@@ -70,7 +70,7 @@ def hints(scratch: Scratch, tables: Sequence[Staged]) -> list[str]:
             listed = some((f"{kind[:40]!r} ({count:,})" for kind, count in kinds), 8)
             notices.append(
                 f"Every row counts as a positive, whatever its {name!r}: {listed}. Choose among "
-                f"them with --keep='{name}=A,B'."
+                f"them with {keep_flag(quoted(name) + '=A,B')}."
             )
     return notices
 

@@ -213,7 +213,8 @@ def _is_header(source: str, first: TextRow, others: Sequence[TextRow], config: D
         bool(below) and not is_number(cell) and all(map(is_number, below))
         for cell, below in columns
     ]
-    if _counts_up(first.cells) and user not in users_below:
+    below_index = not first.cells[0] and _counts_up(first.cells[1:])
+    if below_index or (_counts_up(first.cells) and user not in users_below):
         doubt = True
     elif any(is_number(cell) or cell in below for cell, below in columns):
         doubt = word_above_numbers[0]  # It may be a title with a number in it.

@@ -24,6 +24,7 @@ _PART_NAMES = {
 _USUAL_LOG = r"(ratings|interactions)\..*|u\.data|user_artists\.dat|.*\.inter"
 _ITS_SIBLINGS = r"(.*[-_. ])?(ratings|interactions)([^a-z].*)?"
 _NOT_DATA = r"[._].*|~\$.*|(.*_)?(readme|licen[cs]e).*|.*\.(md|py|ipynb|pdf|crc)"
+_A_TABLE = r"[^.~].*\.(csv|tsv|dat|parquet|feather|jsonl|xlsx)(\.gz)?"
 _RARELY_A_LOG = r".*\.(json|npz|npy|negative)"
 
 
@@ -67,9 +68,9 @@ class Listing:
         paths = [Path(each) for each in matches(pattern)]
         fixed = [re.search(r"[*?[]", each) is None for each in Path(pattern).parts].index(False)
         for path in sorted(paths, key=lambda path: _in_order(str(path))):
+            below = path.parts[fixed:]
             # With **, a folder's files are matched in their own right.
-            if not _named(_NOT_DATA, path) and not ("**" in pattern and path.is_dir()):
-                below = path.parts[fixed:]
+            if not _is_clutter(path) and not ("**" in pattern and path.is_dir()):
                 self.add(Member(path, "/".join(below), None, _partitions(below[:-1]), found=True))
 
     def add(self, member: Member) -> None:
@@ -93,10 +94,11 @@ class Listing:
         return zipfile.Path(archive)
 
     def _add_folder(self, folder: Member) -> None:
-        entries = [each for each in _children(folder.entry) if not _named(_NOT_DATA, each)]
+        entries = [each for each in _children(folder.entry) if not _is_clutter(each)]
         if not entries and not folder.found:
             raise SmgjaxError(f"{folder.entry} holds no data files.")
-        chosen = _chosen(folder.entry, entries, may_split=folder.part is None)
+        likely = [each for each in entries if not _named(_NOT_DATA, each)] or entries
+        chosen = _chosen(folder.entry, likely, may_split=folder.part is None)
         for entry in entries:
             name = f"{folder.name}/{entry.name}" if folder.found else entry.name
             if entry.name not in chosen:
@@ -140,6 +142,11 @@ def _chosen(folder: Entry, entries: list[Entry], *, may_split: bool) -> dict[str
     if usual:
         entries = [each for each in entries if _named(f"{_USUAL_LOG}|{_ITS_SIBLINGS}", each)]
     return dict.fromkeys(each.name for each in [e for e in entries if not e.is_dir()] or entries)
+
+
+def _is_clutter(entry: Entry) -> bool:
+    """Whether it may be passed over in silence, as a README may and `licences.csv` may not."""
+    return _named(_NOT_DATA, entry) and not _named(_A_TABLE, entry)
 
 
 def _by_part(entries: Sequence[Entry]) -> dict[int, list[Entry]]:

@@ -42,15 +42,15 @@ class Assignment(NamedTuple):
 
 def without_replaced_parts(log: Log, config: DataConfig) -> Log:
     """Forgets what the flags replace of a split that came with the data."""
-    if log.parts is None:
+    if (parts := log.parts) is None:
         return log
     if config.split != "auto" or config.test_from is not None:
         flag = "--test_from" if config.split == "auto" else f"--split={config.split}"
         log = dataclasses.replace(log, parts=None)
         return log.noting(f"{flag} replaces the split that came with the data.")
-    given = log.parts == VALIDATION
+    given = parts == VALIDATION
     if given.any() and (config.validation_split != "auto" or config.validation_from is not None):
-        log = dataclasses.replace(log, parts=np.where(given, np.int8(TRAIN), log.parts))
+        log = dataclasses.replace(log, parts=np.where(given, np.int8(TRAIN), parts))
         return log.noting("The validation part that came with the data is cut anew.")
     return log
 
@@ -80,7 +80,10 @@ def split(log: Log, config: DataConfig) -> Assignment:
     how = "; ".join(dict.fromkeys([tested, validated]))
     if "random" in (test, validation):
         how += f"; seed {config.split_seed}"
-    return Assignment(known, leading, how, cuts, _notices(log, rows, validation, config))
+    notices = _notices(log, rows, validation, config)
+    if config.repeats and test == "random" and log.times is not None and log.clock != ROW_NUMBERS:
+        notices += _copies(log)
+    return Assignment(known, leading, how, cuts, notices)
 
 
 def firsts(log: Log, repeats: bool, *, by_time: bool) -> NDArray[np.bool_]:
@@ -126,9 +129,8 @@ def _cut_test(log: Log, parts: Parts, method: str, config: DataConfig) -> tuple[
         how = f"at random within each user, {_percent(share)} for the test"
         return _at_random(log, parts, TEST, share, config.split_seed), how
     if method == "last":
-        return _last(
-            log, parts, TEST, None, config.split_seed
-        ), "each user's last pair for the test"
+        how = "each user's last pair for the test"
+        return _last(log, parts, TEST, None, config.split_seed), how
     if config.test_from is not None:
         return _from_date(log, parts, TEST, config), f"by time, the test from {config.test_from}"
     moments, counts = np.unique(_times(log), return_counts=True)
@@ -164,11 +166,8 @@ def _cut_validation(
     of_all = test == "time" and config.test_from is None
     target = 1 - config.share_for_test() - share if of_all else 1 - share
     last = np.abs(np.cumsum(counts)[:-1] / (len(log) if of_all else counts.sum()) - target).argmin()
-    how = (
-        f"the {_percent(share)} before them"
-        if of_all
-        else f"the last {_percent(share)} of the rest"
-    )
+    percent = _percent(share)
+    how = f"the {percent} before them" if of_all else f"the last {percent} of the rest"
     how += " for validation" + ", by time" * (test != "time")
     return _moved(parts, _times(log) > moments[last], VALIDATION), how
 
@@ -278,6 +277,15 @@ def _notices(log: Log, rows: Log, validation: str, config: DataConfig) -> tuple[
                 "the same way."
             )
     return tuple(notices)
+
+
+def _copies(log: Log) -> tuple[str, ...]:
+    if not (copies := len(log) - int(firsts(log, repeats=True, by_time=True).sum())):
+        return ()
+    return (
+        f"Rows with the user, item and time of another: {copies:,}. At random, one may be held out "
+        "while its copy is trained on. --split=time keeps them together.",
+    )
 
 
 def _moved(parts: Parts, rows: NDArray[np.bool_], part: int) -> Parts:

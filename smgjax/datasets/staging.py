@@ -32,8 +32,8 @@ class Scratch:
     _numbers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
 
     def row(self, query: str) -> tuple:
-        """The first row of a query's result, or () if it has none."""
-        return self.db.execute(query).fetchone() or ()
+        """The one row of a query's result, or () if it has none."""
+        return next(iter(self.db.execute(query).fetchall()), ())
 
     def new_file(self, suffix: str) -> Path:
         return self.folder / f"{next(self._numbers)}{suffix}"

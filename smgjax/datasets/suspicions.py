@@ -3,6 +3,7 @@
 import numpy as np
 
 from smgjax.datasets.columns import Columns
+from smgjax.datasets.conditions import keep_flag, quoted
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import Log
 from smgjax.errors import SmgjaxError
@@ -53,7 +54,8 @@ def _giant(log: Log, role: str, columns: Columns) -> list[str]:
     if share < _PLAUSIBLE_SHARE[role] or most < usual * max(4, 1 / share):
         return []
     name = str(ids[counts.argmax()])
+    flag = keep_flag(f"{quoted(columns.labels[role])}!={quoted(name)}")
     return [
         f"The {role} {name!r} has {share:.0%} of the rows. If it stands for a missing or a shared "
-        f"id, leave it out with --keep='{columns.labels[role]}!={name}'."
+        f"id, leave it out with {flag}."
     ]

@@ -37,12 +37,15 @@ def write_split(dataset: Dataset, folder: Path) -> list[str]:
                 Path(scratch, name).replace(folder / name)
     except OSError as error:
         raise SmgjaxError(f"Cannot write {folder}: {error.strerror or error}.") from None
+    notices = []
     if any(guarded(each) != each for each in ids):
-        return [
+        notices.append(
             "Ids that a spreadsheet would run as formulas are written with ' before them. --data "
             "takes it off again."
-        ]
-    return []
+        )
+    if not dataset.validation.nnz:
+        notices.append("validation.csv has no rows, so --data will cut validation from train.csv.")
+    return notices
 
 
 def _write_parts(log: Log, folder: Path) -> None:

@@ -128,6 +128,8 @@ def _differences(saved: RunConfig, wanted: RunConfig) -> list[str]:
         sizes = [f"{each.source}, {each.data['pairs']:,} pairs" for each in (saved, wanted)]
         found.append(f"its data ({sizes[0]}) is not this data ({sizes[1]}) or is split otherwise")
         found += changed(saved.reading, wanted.reading)
+        if "validation_split" not in saved.reading and "as given; the last" in wanted.data["split"]:
+            found.append("its validation was cut as by --validation_split=random")
     return found
 
 

@@ -2,13 +2,13 @@
 
 import codecs
 import csv
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from smgjax.datasets import spreadsheets
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving.results import Recommendation
@@ -21,9 +21,6 @@ _COLUMNS = {
     "item": "VARCHAR",
     "score": "FLOAT",
 }
-# Apostrophes before the sign are guarded too, so that taking one off always gives back the id.
-_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
 
 Writer = Callable[[Path, Iterable[Recommendation], Callable[[str], None]], None]
 
@@ -37,13 +34,13 @@ def writer_for(path: Path) -> Writer:
 
 def write_csv(path: Path, found: Iterable[Recommendation], notice: Callable[[str], None]) -> None:
     def guarded(text: str) -> str:
-        if not _FORMULA.match(text) or _NUMBER.fullmatch(text):
+        if (written := spreadsheets.guarded(text)) == text:
             return text
         notice(
             "Ids that a spreadsheet would run as formulas are written with ' before them. "
             "Parquet keeps every id as it is."
         )
-        return "'" + text
+        return written
 
     with files.replacing(path) as stream:
         _write_rows(stream, _rows(found, guarded))

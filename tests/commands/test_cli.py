@@ -71,6 +71,10 @@ def test_text_output_ends_in_the_verdict(log, race_run, capsys):
         (["evaluate", "--loss=none.py:LOSS"], "no file none.py"),
         (["evaluate", "--rate=nan"], "finite"),
         (["data", "--encoder=mf"], "Unknown flag --encoder"),
+        (["data", "--k_core=2", "--k-core", "3"], "--k_core takes one value"),
+        (["data", "--repeats", "--norepeats"], "--repeats takes one value"),
+        (["fit", "--metric=dot(u, v)", "--metric=cos(u, v)"], "--metric takes one value"),
+        (["data", "--data=a.csv", "b.csv"], "a glob in quotes"),
     ],
 )
 def test_a_mistake_gets_a_short_message(words, cause, capsys, tmp_path, monkeypatch):

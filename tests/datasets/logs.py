@@ -43,3 +43,14 @@ def pairs(dataset, part=None):
 def parts(dataset):
     """The pairs for training, validation and the test."""
     return [pairs(dataset, part) for part in ("train", "validation", "test")]
+
+
+def noted(dataset, *phrases):
+    """The notices that have all these phrases."""
+    return [each for each in dataset.notices if all(phrase in each for phrase in phrases)]
+
+
+def folder(path, files):
+    for name, content in files.items():
+        (path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return path

@@ -3,11 +3,15 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import smgjax
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
+from smgjax.datasets.log import PART_NAMES
 from smgjax.datasets.named import NAMED
+from tests.datasets import oracle
 from tests.datasets.logs import pairs, parts
 
 ROOT = Path(os.environ.get("SMGJAX_DATA", ""))
@@ -47,3 +51,24 @@ def test_movietweetings_splits_by_time_with_its_leading_zeros():
     train, validation, test = ([times[pair] for pair in part] for part in parts(dataset))
     assert max(train) < min(validation) and max(validation) < min(test)
     assert (len(train), len(validation), len(test)) == (80_000, 10_000, 10_000)
+
+
+def test_a_shops_export_is_split_as_pandas_splits_it(real_data, tmp_path):
+    path = present(real_data / "online-retail" / "online_retail.csv.gz")
+    flags = {"keep": "Quantity>0", "skip_bad_rows": True, "split": "time", "repeats": True}
+    summary = smgjax.data(path, out=tmp_path, **flags)
+
+    names = {"CustomerID": "user", "StockCode": "item", "InvoiceDate": "time"}
+    rows = pd.read_csv(path, dtype={"CustomerID": str, "StockCode": str}).rename(columns=names)
+    rows = rows[(rows.Quantity > 0) & rows.user.notna()]
+    rows = rows.assign(time=pd.to_datetime(rows.time))
+    expected, cuts = oracle.by_time(oracle.occasions(rows, repeats=True))
+    for name, part in zip(PART_NAMES, expected, strict=True):
+        written = pd.read_csv(tmp_path / f"{name}.csv", dtype=str)
+        written = written.assign(time=pd.to_datetime(written.time))
+        assert oracle.listed(written) == oracle.listed(part)
+    assert list(summary.cuts.values()) == list(map(str, cuts))
+    train, validation, test = map(oracle.pairs_of, expected)
+    assert summary.test == len(test) == 34_984
+    assert len(test & (train | validation)) / len(test) == pytest.approx(0.41, abs=0.01)
+    assert smgjax.data(tmp_path, repeats=True).fingerprint == summary.fingerprint

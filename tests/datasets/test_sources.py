@@ -18,7 +18,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.datasets.staging import scratch
 from smgjax.errors import SmgjaxError
-from tests.datasets.logs import HEADER, PAIRS, ROWS, pairs, parts, text
+from tests.datasets.logs import HEADER, PAIRS, ROWS, folder, pairs, parts, text
 
 BY_TIME = {"split": "time", "min_rating": 2}
 FRAME = pl.DataFrame(ROWS, schema=HEADER, orient="row")
@@ -36,12 +36,6 @@ def parquet(frame):
     buffer = io.BytesIO()
     frame.write_parquet(buffer)
     return buffer.getvalue()
-
-
-def folder(path, files):
-    for name, content in files.items():
-        (path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 PACKED = {
@@ -101,11 +95,6 @@ def test_a_folder_of_two_parts_takes_validation_from_training(tmp_path):
 def test_short_test_lists_are_read_as_the_training_lists_are(tmp_path):
     folder(tmp_path, {"train.txt": "0 1 2 3 4\n1 2\n", "test.txt": "0 5 6\n1 5 7\n"})
     assert pairs(load(tmp_path), "test") == {("0", "5"), ("0", "6"), ("1", "5"), ("1", "7")}
-
-
-def test_a_folder_of_monthly_files_is_one_log(tmp_path):
-    files = {"march.csv": text(ROWS[:20]), "april.csv": text(ROWS[20:])}
-    assert pairs(load(folder(tmp_path, files))) == PAIRS
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 
+from smgjax.datasets import draws
 from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import from_numbers, row_order
@@ -108,6 +109,32 @@ def test_shares_and_the_seed_steer_the_random_split(read):
     assert [len(part) for part in parts(dataset)] == [18, 18, 12]
     assert set(dataset.test.sum(axis=1)) == {2}
     assert parts(read(text(), split_seed=1, **settings)) != parts(dataset)
+
+
+@pytest.mark.parametrize(
+    ("settings", "fingerprint"),
+    [
+        ({}, "48d7b72d4ebd"),
+        ({"repeats": True}, "e99a7f97c3b7"),
+        ({"split": "last", "k_core": 4}, "0b85a41ff7fa"),
+        ({"split": "time", "k_core": 4}, "47c5b2637da1"),
+    ],
+)
+def test_a_log_with_repeats_and_equal_times_is_split_as_it_was_released(
+    read, settings, fingerprint
+):
+    rows = draws.bits(0, np.arange(300)[:, None], np.arange(3)) % np.array([30, 25, 40], "u8")
+    assert read(text(rows.tolist(), TIMED), **settings).fingerprint()[:12] == fingerprint
+
+
+def test_flags_choose_among_columns_of_ratings_and_of_times(read):
+    content = (
+        "user,item,stars,fit,date,shipped\na,w,5,1,0,0\na,x,1,5,1,3\na,y,5,5,2,2\na,z,5,5,3,1\n"
+    )
+    usual = read(content, split="last", min_rating=3)
+    assert parts(usual) == [{("a", item)} for item in "wyz"]
+    chosen = read(content, split="last", min_rating=3, rating_column="fit", time_column=6)
+    assert parts(chosen) == [{("a", item)} for item in "zyx"]
 
 
 def test_a_search_sees_no_test_pair(read):

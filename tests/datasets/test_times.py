@@ -1,11 +1,12 @@
 """Times in their usual spellings."""
 
 import datetime
+import re
 
 import pytest
 
 from smgjax.errors import SmgjaxError
-from tests.datasets.logs import parts, text
+from tests.datasets.logs import noted, pairs, parts, text
 
 # In order of time, and in no order of their day, month or text.
 MOMENTS = [
@@ -41,6 +42,7 @@ def test_each_spelling_gives_the_same_dates(read, spelling):
         ["20231225", "20240213", "20241101"],
         ["1700000000000", "1700000000001", "1700000000002"],
         ["2024-01-01T12:00:00+05:00", "2024-01-01T09:00:00Z", "2024-01-01 10:00"],
+        ["2024-02-02 14:57:37 +0530", "2024-02-02 09:30:00 UTC", "2024-02-02 04:57:37 -0500"],
         ["2024-01-01 9:00 AM", "2024-01-01 12:30 PM", "2024-01-01 1:00 PM"],
     ],
 )
@@ -55,6 +57,7 @@ def test_times_are_ordered_by_their_meaning(read, times):
         (["13/01/2024", "01/14/2024", "01/15/2024"], "Some dates have the day first"),
         (["24/01/13", "24/02/13", "24/03/13"], "The day or the year could be first"),
         (["25122023", "13022024", "01112024"], "--time_format=%d%m%Y"),
+        (["311223", "010124", "150224"], "--time_format=%d%m%y"),
         (["30.01.24", "31.02.24", "01.03.24"], r"Line 3 .*cannot be read"),
         (["1700000000", "1700000001000", "1700000002"], r"Line 2 .*seconds, and line 3 in milli"),
     ],
@@ -62,12 +65,25 @@ def test_times_are_ordered_by_their_meaning(read, times):
 def test_times_in_doubt_are_never_guessed(read, times, message):
     with pytest.raises(SmgjaxError, match=message):
         read(log(times), split="time")
+    unasked = read(log(times))
+    assert (len(pairs(unasked)), unasked.everything().events.times) == (3, None)
+    assert re.search(message, *noted(unasked, "Times are left out."))
 
 
 def test_a_format_settles_the_doubt(read):
     content = log(["03/01/2024", "02/02/2024", "01/03/2024"])
     assert parts(read(content, split="time", time_format="%d/%m/%Y")) == IN_ORDER
     assert parts(read(content, split="time", time_format="%m/%d/%Y")) == IN_ORDER[::-1]
+
+
+def test_an_offset_from_utc_is_taken_off(read):
+    dataset = read(log(["2024-02-02 14:57:37 -0500"] * 3))
+    assert dataset.examples[0]["time"] == "2024-02-02 19:57:37"
+
+
+def test_six_digits_are_dates_in_the_format_given(read):
+    content = log(["311223", "10124", "150224"])
+    assert parts(read(content, split="time", time_format="%d%m%y")) == IN_ORDER
 
 
 def test_a_format_stays_text(read):
