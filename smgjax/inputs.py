@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,12 +32,15 @@ OTHER_SCRIPTS = f"[{_UNSPACED}{_INDIC}]"
 
 
 def _spaced(text: str) -> str:
-    """With each run of a script that has no spaces cut into its characters and their pairs."""
+    """With each run of a script that has no spaces cut into its characters and their pairs.
+
+    Full-width and half-width forms become the usual ones.
+    """
 
     def cut(run: re.Match[str]) -> str:
         return " ".join(["", *run[0], *map("".join, itertools.pairwise(run[0])), ""])
 
-    return re.sub(f"[{_UNSPACED}]+", cut, text)
+    return re.sub(f"[{_UNSPACED}]+", cut, unicodedata.normalize("NFKC", text))
 
 
 def words_of(text: str, any_script: bool = False) -> list[str]:

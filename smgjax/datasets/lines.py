@@ -2,13 +2,14 @@
 
 import contextlib
 import gzip
-import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from smgjax.datasets import limits
+from smgjax.datasets.body import blocks
+from smgjax.datasets.config import DataConfig
 from smgjax.datasets.files import Entry, reading
 from smgjax.errors import SmgjaxError
 from smgjax.settings import to_path
@@ -34,17 +35,9 @@ def numbered_lines(entry: Entry, encoding: str) -> Iterator[tuple[int, str]]:
         stream: Any = stack.enter_context(entry.open("rb"))
         if entry.name.lower().endswith(".gz"):
             stream = stack.enter_context(gzip.open(stream))
-        try:
-            text, longest = io.TextIOWrapper(stream, encoding), limits.MAX_LINE_LENGTH
-            for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
-                if len(line.rstrip("\n")) > longest:
-                    raise SmgjaxError(
-                        f"{entry.name} has a line past the limit of {longest:,} characters."
-                    )
-                limits.check_size(entry.name, rows=number, size=(size := size + len(line)))
-                if (line := line.removeprefix("\ufeff").strip("\n")).strip():
-                    yield number, line
-        except UnicodeError:
-            raise SmgjaxError(
-                f"{entry.name} is not {encoding} text. Name its encoding with --encoding."
-            ) from None
+        text = blocks(entry.name, stream, DataConfig(encoding=encoding))
+        lines = (line for block in text for line in block.removesuffix("\n").split("\n"))
+        for number, line in enumerate(lines, 1):
+            limits.check_size(entry.name, rows=number, size=(size := size + len(line) + 1))
+            if (line := line.removeprefix("\ufeff")).strip():
+                yield number, line

@@ -1,5 +1,6 @@
 """Which fields make a text, what its words are, and when a query is itself a document."""
 
+import csv
 import gzip
 import json
 import runpy
@@ -85,6 +86,7 @@ _CHINESE = (
         ("อยากรู้เรื่อง{}", "บทความ{}ใหม่", "กาแฟ ฟุตบอล โทรศัพท์ ธนาคาร ดนตรี"),
         ("{} क्या है", "यह {} पर लेख", "पानी किताब गाड़ी चाय रोटी"),
         ("请问{}怎么样", "关于{}的文章", "iPhone Linux GPU 5G running"),
+        ("what is {}", "关于{}的文章", "iPhone Linux GPU 5G running"),
     ],
 )
 def test_bm25_finds_the_one_shared_word_in_any_script(query, document, words):
@@ -105,6 +107,8 @@ def test_bm25_finds_the_one_shared_word_in_any_script(query, document, words):
 
 def test_a_saved_vocabulary_keeps_its_way_of_cutting_words():
     assert list(tokens(["熊猫 cats"], "words", "english", True)) == [["熊", "猫", "熊猫", "cat"]]
+    wide, usual = tokens(["\uff27\uff30\uff35のｶﾒﾗ", "gpuのカメラ"], "words", "english", True)
+    assert wide == usual
     cutting = Inputs(vocabulary=Vocabulary("words", "none", ["熊猫", "大熊猫"], [1, 1], True))
     arrays = cutting.to_arrays()
     assert Inputs.from_arrays(arrays).vocabulary.counts(["大熊猫"]).indices.tolist() == [0]
@@ -158,6 +162,36 @@ def test_a_header_is_never_a_document(tmp_path, head, form):
     assert dataset.item_ids.tolist() == [name for name, _, _ in PRODUCTS]
     assert dataset.texts.documents == WHOLE
     assert bool(dataset.notices) == ("Artikel" in head or "code" in head)
+
+
+def test_lists_and_empty_cells_add_no_words_of_their_own():
+    records = {n: {"title": np.nan, "text": [title, text]} for n, title, text in PRODUCTS}
+    assert opened(JUDGED, queries=QUERIES, documents=records).texts.documents == WHOLE
+
+
+def test_quotes_in_a_tsv_are_text_unless_they_enclose_the_ids(tmp_path):
+    frame, path = pd.DataFrame(PRODUCTS, columns=["id", "title", "text"]), tmp_path / "d.tsv"
+    frame.to_csv(path, sep="\t", index=False, quoting=csv.QUOTE_ALL)
+    assert opened(JUDGED, queries=QUERIES, documents=path).texts.documents == WHOLE
+    path.write_text("".join(f'{name}\t"{title}\n' for name, title, _ in PRODUCTS))
+    assert opened(JUDGED, queries=QUERIES, documents=path).texts.documents[-1] == '"Name 0'
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("d.tsv", lambda f, p: f.assign(text="a\nb").to_csv(p, sep="\t"), "Line 3 .* goes on"),
+        ("d.tsv", lambda f, p: f.assign(title="a\nb").to_csv(p, sep="\t"), "Line 3 .* goes on"),
+        ("d.json", lambda f, p: f.to_json(p, orient="records"), "one JSON list"),
+        ("d.json", lambda f, p: f.to_json(p, orient="records", indent=2), "one JSON list"),
+        ("d.pkl", lambda f, p: f.to_pickle(p), "not read from a file like d.pkl"),
+        ("d.csv", lambda f, p: f.to_csv(p, encoding="utf-16-le"), "--encoding=utf-16"),
+    ],
+)
+def test_texts_in_another_form_get_a_message_that_names_it(tmp_path, name, save, message):
+    save(pd.DataFrame(PRODUCTS, columns=["id", "title", "text"]), tmp_path / name)
+    with pytest.raises(SmgjaxError, match=message):
+        opened(JUDGED, queries=QUERIES, documents=tmp_path / name)
 
 
 def test_a_judged_first_row_is_a_document_and_columns_can_be_chosen(tmp_path):

@@ -92,7 +92,7 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
     vectors, of_model = _vectors(asked, texts, given, config)
     relevant = functools.reduce(csr_array.maximum, parts.values())
     selves = copies.find_selves(asked, places, texts, vectors, relevant)
-    read = [log, *filter(None, (of_queries, of_documents))]
+    read: list[Log | records.TextsById] = [log, *filter(None, (of_queries, of_documents))]
     dataset = Dataset(
         *(name, log.user_ids, np.array(ids, np.dtypes.StringDType()), *first),
         repeats=True,

@@ -5,6 +5,8 @@ import csv
 import functools
 import itertools
 import json
+import math
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +15,13 @@ from smgjax.datasets.files import Entry
 from smgjax.datasets.lines import listed, numbered_lines
 from smgjax.errors import SmgjaxError
 
-_ID_KEYS = ("id", "qid", "queryid", "topicid", "docid", "documentid", "docno", "corpusid", "pid")
-_ID_KEYS += ("sku", "asin", "productid", "itemid")
+_ID_KEYS = (
+    *("id", "qid", "queryid", "topicid", "docid", "documentid", "docno", "corpusid", "pid"),
+    *("sku", "asin", "productid", "itemid"),
+)
 _TEXT_KEYS = ("title", "abstract", "text", "body", "content", "contents", "query", "question")
+_NOT_TEXT = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xls", ".pkl", ".zip")
+_FORMS = "Save it as JSON lines, with one object on each line, or as CSV."
 _HEAD_ROWS, _WORDS_IN_A_NAME = 10, 4
 
 plain = functools.lru_cache(maxsize=256)(columns.plain)  # Each record repeats the same keys.
@@ -56,7 +62,7 @@ class _Fields:
             if name not in self.read and not self.unread.get(name):
                 first = value[0] if isinstance(value, list) and value else value
                 self.unread[name] = isinstance(first, str) and bool(first.strip())
-        return " ".join(str(record[name] or "") for name in names).strip()
+        return " ".join(_spelled(record[name]) for name in names).strip()
 
     def finish(self, texts: dict[str, str]) -> TextsById:
         found = set(map(plain, self.read))
@@ -78,6 +84,13 @@ class _Fields:
         return TextsById(texts, (how,), tuple(self.notices))
 
 
+def _spelled(value: Any) -> str:
+    """A list is its entries. NaN is how a frame's records spell an empty cell."""
+    if isinstance(value, list | tuple):
+        return " ".join(map(_spelled, value))
+    return "" if isinstance(value, float) and math.isnan(value) else str(value or "")
+
+
 def read_texts(
     source: Entry | Mapping[Any, Any],
     side: str,
@@ -96,16 +109,19 @@ def read_texts(
         reader = _Fields(f"The dict of {side} texts", f"--{side}_fields", fields)
         found = reader.finish({str(key): _given(key, own, reader) for key, own in source.items()})
         return found._replace(read_as=())
+    if source.name.lower().endswith(_NOT_TEXT):
+        raise SmgjaxError(f"Texts are not read from a file like {source.name}. {_FORMS}")
     reader, texts = _Fields(source.name, f"--{side}_fields", fields), dict[str, str]()
     lines = numbered_lines(source, encoding)
     head = list(itertools.islice(lines, _HEAD_ROWS))
     lines = itertools.chain(head, lines)
-    if head and head[0][1].lstrip().startswith("{"):
+    start = "".join(line.strip()[:100] for _, line in head[:2])
+    if start.replace(" ", "").startswith("[{"):
+        raise SmgjaxError(f"{source.name} is one JSON list. {_FORMS}")
+    if start.startswith("{"):
         records = _json_records(lines, reader)
     else:
-        is_csv = ".csv" in source.name.lower()
-        rows = _csv_rows(source.name, lines, _separator(head)) if is_csv else _tab_rows(lines)
-        records = _table_records(rows, reader, known)
+        records = _table_records(_rows(source.name, head, lines), reader, known)
     for number, name, text in records:
         if texts.setdefault(name, text) != text:
             raise SmgjaxError(f"Line {number} of {source.name} gives {name!r} a second text.")
@@ -193,8 +209,23 @@ def _has_usual_name(cells: Iterable[str]) -> bool:
     return any(plain(cell) in _ID_KEYS + _TEXT_KEYS for cell in cells)
 
 
-def _tab_rows(lines: Iterable[Line]) -> Iterator[Row]:
-    return ((number, line.split("\t")) for number, line in lines)
+def _rows(name: str, head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Row]:
+    """Published TSV files have stray quotes, so theirs count only if an id is enclosed in them."""
+    if ".csv" in name.lower():
+        return _csv_rows(name, lines, _separator(head))
+    if any(re.match(r'"[^"\t]*"\t', line) for _, line in head):
+        return _csv_rows(name, lines, "\t")
+    return _tab_rows(name, lines)
+
+
+def _tab_rows(name: str, lines: Iterable[Line]) -> Iterator[Row]:
+    above: list[str] = []
+    for number, line in lines:
+        cells = line.split("\t")
+        left_open = above and above[-1].startswith('"') and above[-1].count('"') % 2
+        if left_open and (len(cells) == 1 or cells[0].endswith('"')):
+            raise SmgjaxError(f"Line {number} of {name} goes on with the text above it. {_FORMS}")
+        yield number, (above := cells)
 
 
 def _separator(head: Sequence[Line]) -> str:

@@ -14,6 +14,9 @@ from scipy.sparse import csr_array
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import OTHER_SCRIPTS, Vocabulary, tokens
 
+_STRAY_SHARE = 0.1
+"""English collections quote a word of another script here and there."""
+
 RARE_SHARE = 0.005
 """A term is rare if it occurs in the documents, but in at most this share of them."""
 
@@ -43,8 +46,14 @@ class Texts:
 
     @functools.cached_property
     def any_script(self) -> bool:
-        """Whether a query has a script in which a run of letters is not a word."""
-        return any(re.search(OTHER_SCRIPTS, query) for query in self.queries)
+        """Whether a query, or many documents, have a script whose runs of letters are no words."""
+
+        def count(texts: Sequence[str]) -> int:
+            return sum(
+                not text.isascii() and bool(re.search(OTHER_SCRIPTS, text)) for text in texts
+            )
+
+        return count(self.queries) > 0 or count(self.documents) > _STRAY_SHARE * len(self.documents)
 
     @functools.cached_property
     def bm25(self) -> Bm25:
