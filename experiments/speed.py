@@ -2,12 +2,12 @@
 
     python -m experiments.speed                                     # the table of candidates
     python -m experiments.speed --part=search                       # ten generations on LastFM
-    python -m experiments.speed --part=search --generations=100     # the benchmark for a GPU
     python -m experiments.speed --part=memory
 
 It needs the `benchmark` extra. Each row is saved as it finishes, under the backend that ran it.
 """
 
+import functools
 import json
 import subprocess
 import sys
@@ -18,7 +18,7 @@ from typing import Any
 from absl import app, flags
 
 from experiments.core.cells import RESULTS, save
-from experiments.timing import ours, report
+from experiments.timing import by_hand, ours, report
 from experiments.timing.apart import apart
 from smgjax.errors import SmgjaxError
 
@@ -61,6 +61,16 @@ def _elsewhere(data: str, layers: int, epochs: int, backend: str) -> dict[str, A
     return row
 
 
+def _seeds(data: str, epochs: int) -> dict[str, Any]:
+    """Three runs of each, in turn, since each takes only seconds."""
+    contenders = {
+        "smgjax": functools.partial(apart, ours.seeds, data, by_hand.FORMULA, epochs, 5),
+        "by_hand": functools.partial(apart, by_hand.seeds, data, epochs, 5),
+    }
+    runs = [{name: run() for name, run in contenders.items()} for _ in range(3)]
+    return {"formula": by_hand.FORMULA, "runs": runs}
+
+
 def _candidates() -> Rows:
     from experiments.timing import others
 
@@ -69,12 +79,16 @@ def _candidates() -> Rows:
             epochs, count = _WORK.get((data, layers > 0), (10, 50))
             small = (data, layers > 0) not in _WORK
             row: dict[str, Any] = {"data": data, "layers": layers, "epochs": epochs, "count": count}
-            row["smgjax"] = apart(ours.candidates, data, layers, epochs, count, "paper", "auto")
+            timed = functools.partial(apart, ours.candidates, data, layers, epochs, count)
+            row["smgjax"] = timed({})
             row |= _elsewhere(data, layers, epochs, backend := row["smgjax"]["backend"])
             if small:
-                row["wide"] = apart(ours.candidates, data, layers, epochs, count, "wide", "auto")
+                row["wide"] = timed({}, "wide")
             if small and backend == "cpu":
-                row["pure"] = apart(ours.candidates, data, layers, epochs, 6, "paper", "jax")
+                row["cores"] = timed({"kernels": "jax"})
+            if small and backend == "cpu" and not layers:
+                row["vmap"] = timed({"kernels": "jax", "schedule": "vmap"})
+                row["seeds"] = _seeds(data, epochs)
             row["geometric"] = apart(others.geometric, data, layers, epochs, None if small else 8)
             if not layers:
                 row["implicit"] = apart(others.implicit_bpr, data, epochs)

@@ -8,7 +8,7 @@ import pytest
 from jaxtyping import install_import_hook
 
 # The shapes in these modules' annotations are checked whenever the suite runs them.
-_SHAPED = ("metrics.tracing", "metrics.tape", "models.losses", "models.propagation")
+_SHAPED = ("metrics.tracing", "metrics.interpreter", "models.losses", "models.propagation")
 install_import_hook([f"smgjax.{name}" for name in _SHAPED], "beartype.beartype")
 
 _ROOT = Path(__file__).parents[1]

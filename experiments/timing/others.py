@@ -22,9 +22,15 @@ BATCH, DIMENSIONS, RATE, L2, K = 2048, 64, 1e-3, 1e-4, 20
 _USERS_AT_ONCE = 512
 
 
-def tuned(data: str, layers: int, epochs: int, device: str) -> dict[str, Any]:
-    """A CSR product by Horner's rule that is its own backward pass, and fused Adam."""
+def tuned(data: str, layers: int, epochs: int, device: str, runs: int = 1) -> dict[str, Any]:
+    """The fastest of so many runs. On a GPU, the first one loads each kernel."""
     holdout = load(data).development()
+    timings = [_tuned(holdout, layers, epochs, device) for _ in range(runs)]
+    return min(timings, key=lambda timing: timing["seconds"])
+
+
+def _tuned(holdout: Holdout, layers: int, epochs: int, device: str) -> dict[str, Any]:
+    """A CSR product by Horner's rule that is its own backward pass, and fused Adam."""
     graph = _graph(holdout.train).to(device)
 
     def layer_mean(rows: torch.Tensor) -> torch.Tensor:
@@ -131,16 +137,18 @@ def _graph(train: scipy.sparse.csr_array) -> torch.Tensor:
 
 def _batches(train: scipy.sparse.csr_array, device: str) -> Iterator[torch.Tensor]:
     """Rows of the table, as users, liked items and other items, an epoch of pairs at a time."""
-    rng, (users, items) = np.random.default_rng(0), train.shape
-    pairs = np.stack(train.nonzero()).astype(np.int64)
+    users, items = train.shape
+    pairs = torch.from_numpy(np.stack(train.nonzero()).astype(np.int64)).to(device)
+    seen = (pairs[0] * items + pairs[1]).sort().values
     while True:
-        triples = np.vstack([pairs[:, rng.permutation(train.nnz)], np.zeros(train.nnz, np.int64)])
-        unsettled = np.arange(train.nnz)
+        triples = pairs[:, torch.randperm(train.nnz, device=device)][[0, 1, 1]]
+        unsettled = torch.arange(train.nnz, device=device)
         while len(unsettled):
-            triples[2, unsettled] = rng.integers(items, size=len(unsettled))
-            unsettled = unsettled[train[triples[0, unsettled], triples[2, unsettled]] > 0]
+            triples[2, unsettled] = drawn = torch.randint(items, unsettled.shape, device=device)
+            keys = triples[0, unsettled] * items + drawn
+            unsettled = unsettled[seen[torch.searchsorted(seen[:-1], keys)] == keys]
         triples[1:] += users
-        yield from torch.from_numpy(triples).to(device).split(BATCH, dim=1)
+        yield from triples.split(BATCH, dim=1)
 
 
 def _top(holdout: Holdout, vectors: torch.Tensor) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import tempfile
 import time
+import unittest.mock
 from typing import Any
 
 import jax
@@ -13,21 +14,32 @@ from experiments.core.machine import this_machine
 from smgjax.datasets.load import load
 from smgjax.datasets.planted import power_law
 from smgjax.metrics import language
+from smgjax.metrics.parsing import parse
 from smgjax.metrics.sampling import random_tree
 from smgjax.metrics.scaling import DOT
 from smgjax.metrics.tree import Tree
+from smgjax.training import population
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import Job, fit_all
+from smgjax.training.jobs import Job, Outcome, fit_all
 from smgjax.training.population import make_fit
+from smgjax.training.schedules import Devices
 from smgjax.training.setup import Setup, set_up
 from smgjax.training.subsets import limit_judged
 
 _LANGUAGES = {"paper": language.PAPER, "wide": language.WIDE}
+_CHECKED = (
+    "dot(u, v)",
+    "cos(add(u, scale(v, 2)), hadamard(v, sub(ones, u)))",
+    "l2_distance(neg(u), v)",
+    "l1_norm(add(u, v))",
+    "dot(unit(u), add(project(u, v), v))",
+)
+"""Between them they use every instruction of the paper's language."""
 
 
-def _setup(holdout: Any, layers: int, spoken: str = "paper", kernels: str = "auto") -> Setup:
+def _setup(holdout: Any, layers: int, spoken: str = "paper", **compute: Any) -> Setup:
     config = TrainingConfig("lightgcn", layers=layers, recipe="paper")
-    return set_up(holdout, config, ComputeConfig(kernels=kernels), _LANGUAGES[spoken])
+    return set_up(holdout, config, ComputeConfig(**compute), _LANGUAGES[spoken])
 
 
 def _trees(spoken: str, count: int) -> list[Tree]:
@@ -36,23 +48,78 @@ def _trees(spoken: str, count: int) -> list[Tree]:
 
 
 def candidates(
-    data: str, layers: int, epochs: int, count: int, spoken: str, kernels: str
+    data: str,
+    layers: int,
+    epochs: int,
+    count: int,
+    compute: dict[str, str],
+    spoken: str = "paper",
+    again: bool = False,
 ) -> dict[str, Any]:
-    """Seconds for a random formula, with XLA's compilation. Every one is trained and ranked."""
+    """Seconds for a random formula, with XLA's compilation. Every one is trained and ranked.
+
+    With `again`, as many more formulas are then timed, with nothing left to compile.
+    """
     holdout = load(data).development()
-    setup = _setup(holdout, layers, spoken, kernels)
-    fit = make_fit(setup, holdout, count)
-    began = time.perf_counter()
-    outcomes = fit_all(
-        fit, [Job(setup.candidate(tree), 0, epochs) for tree in _trees(spoken, count)]
-    )
-    seconds = (time.perf_counter() - began) / count
-    (dot,) = fit_all(fit, [Job(setup.candidate(DOT), 0, epochs)])
+    setup = _setup(holdout, layers, spoken, **compute)
+    fit, trees = make_fit(setup, holdout, count), _trees(spoken, 2 * count)
+
+    def timed(trees: list[Tree]) -> tuple[float, list[Outcome]]:
+        began = time.perf_counter()
+        outcomes = fit_all(fit, [Job(setup.candidate(tree), 0, epochs) for tree in trees])
+        return (time.perf_counter() - began) / len(trees), outcomes
+
+    seconds, outcomes = timed(trees[:count])
     return {
         "seconds": seconds,
-        "ndcg": dot.fitness,
+        **({"compiled_seconds": timed(trees[count:])[0]} if again else {}),
+        "ndcg": timed([DOT])[1][0].fitness,
         "best_ndcg": max(outcome.fitness or 0 for outcome in outcomes),
         "machine": dataclasses.asdict(this_machine(setup.route)),
+        "backend": setup.route.backend,
+    }
+
+
+def seeds(data: str, formula: str, epochs: int, count: int) -> dict[str, Any]:
+    """One formula on plain tables with several seeds under `vmap`, and the time before ranking."""
+    holdout, tree, ranked = load(data).development(), parse(formula), []
+    config = TrainingConfig("mf", recipe="paper")
+    setup = set_up(holdout, config, ComputeConfig(schedule="vmap"), language.covering([tree]))
+    fit, model = make_fit(setup, holdout, count), Devices.model
+
+    def noting_the_time(*arguments: Any) -> Any:
+        ranked.append(time.perf_counter())
+        return model(*arguments)
+
+    with unittest.mock.patch.object(Devices, "model", noting_the_time):
+        began = time.perf_counter()
+        outcomes = fit_all(fit, [Job(setup.candidate(tree), seed, epochs) for seed in range(count)])
+    return {
+        "training_seconds": ranked[0] - began,
+        "seconds": time.perf_counter() - began,
+        "ndcg": float(np.mean([outcome.fitness or 0 for outcome in outcomes])),
+    }
+
+
+def trained(data: str, platform: str | None) -> dict[str, Any]:
+    """The vectors and the NDCG of a few formulas after ten epochs of LightGCN, on that platform.
+
+    The last is trained twice: on the tape, and traced.
+    """
+    if platform:
+        jax.config.update("jax_platforms", platform)
+    holdout = load(data).development()
+    setup = _setup(holdout, 3)
+    jobs = [
+        Job(setup.candidate(parse(text)), 0, 10, keep=frozenset({"model"})) for text in _CHECKED
+    ]
+    fit = make_fit(setup, holdout, len(jobs))
+    outcomes = fit_all(fit, jobs)
+    with unittest.mock.patch.dict(population.WORTH_TRACING, cpu=0, accelerator=0):
+        outcomes += fit_all(fit, jobs[-1:])
+    return {
+        "tables": [np.vstack(outcome.model[:2]) for outcome in outcomes if outcome.model],
+        "ndcg": [outcome.fitness for outcome in outcomes],
         "backend": setup.route.backend,
     }
 
@@ -75,7 +142,8 @@ def search(data: str, generations: int, settings: dict[str, Any]) -> dict[str, A
 def growth(users: int, items: int, pairs: int, steps: int, ranked: int) -> dict[str, Any]:
     """Seconds for some steps and for a ranking, for each of the usual candidates in flight."""
     from smgjax.training.fitting import to_spec
-    from smgjax.training.population import make_judge, to_data, workload
+    from smgjax.training.judging import make_judge
+    from smgjax.training.population import to_data, workload
     from smgjax.training.resources import choose_schedule
 
     holdout = limit_judged(power_law(users, items, pairs).development(), ranked)
@@ -96,7 +164,7 @@ def growth(users: int, items: int, pairs: int, steps: int, ranked: int) -> dict[
         judge(job, model(data, state))
         return trained - began, time.perf_counter() - trained
 
-    count = getattr(schedule, "workers", schedule.group_size)
+    count = getattr(schedule, "workers", 1)
     times = np.array(list(schedule.map([lambda _, t=t: one(t) for t in _trees("paper", count)])))
     return {
         "pairs": pairs,

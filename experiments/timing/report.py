@@ -1,5 +1,6 @@
 """The benchmark's result files as Markdown."""
 
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ _COLUMNS = {
     "yardstick": "Yardstick",
     "geometric": "PyTorch Geometric",
     "implicit": "`implicit` BPR",
+}
+_ROUTES = {
+    "smgjax": "Kernels",
+    "wide": "Kernels, wide language",
+    "cores": "`--kernels=jax`",
+    "vmap": "`--schedule=vmap`",
 }
 
 
@@ -41,11 +48,6 @@ def _ratios(row: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _variant(row: dict[str, Any], name: str) -> str:
-    seconds = row[name]["seconds"]
-    return f"{seconds:.3g} s, {seconds / row['smgjax']['seconds']:.2f} ×"
-
-
 def _machines(rows: list[dict[str, Any]]) -> str:
     return "; ".join(sorted({Machine(**row["smgjax"]["machine"]).describe() for row in rows}))
 
@@ -62,19 +64,74 @@ def candidates(results: Path) -> str:
         }
         for row in rows
     ]
-    variants = [
+    return f"{markdown(table)}\n\nMeasured on {_machines(rows)}."
+
+
+def routes(results: Path) -> str:
+    table = [
         {
             "Work": _work(row),
-            **{
-                title: _variant(row, name)
-                for name, title in (("wide", "Wide language"), ("pure", "Pure JAX, 6 formulas"))
-                if name in row
-            },
+            "Route": title,
+            "smgjax": _cell(row[name]),
+            **_ratios(row | {"smgjax": row[name]}),
         }
-        for row in rows
-        if "wide" in row
+        for row in _rows(results, "candidates")
+        for name, title in _ROUTES.items()
+        if name in row and "wide" in row
     ]
-    return f"{markdown(table)}\n\n{markdown(variants)}\n\nMeasured on {_machines(rows)}."
+    return markdown(table)
+
+
+def seeds(results: Path) -> str:
+    table = []
+    for row in _rows(results, "candidates"):
+        runs = row["seeds"]["runs"] if "seeds" in row else []
+        for key, title in {"training_seconds": "Training", "seconds": "With ranking"}.items():
+            ours, theirs = ([run[name][key] for run in runs] for name in ("smgjax", "by_hand"))
+            if ratios := sorted(a / b for a, b in zip(ours, theirs, strict=True)):
+                spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+                table.append(
+                    {
+                        "Five seeds": title,
+                        "smgjax": f"{statistics.median(ours):.1f} s",
+                        "Plain JAX": f"{statistics.median(theirs):.1f} s",
+                        "Ratio": f"**{statistics.median(ratios):.2f}** ({spread})",
+                    }
+                )
+    return markdown(table)
+
+
+def gpu(results: Path) -> str:
+    if not (path := results / "speed" / "gpu.json").exists():
+        return "**It has not been run.**"
+    found = files.read_json(path)
+    gaps, rows = found["agreement"], found["populations"]
+    timings = [
+        (f"{_work(row)}, {title}", row["smgjax"][key], row["pytorch"]["seconds"])
+        for row in rows
+        for key, title in {"seconds": "first 50", "compiled_seconds": "next 50"}.items()
+    ]
+    lines = [
+        f"Over {gaps['trainings']} trainings, the GPU's vectors are within {gaps['vectors']:.2%} "
+        f"of the CPU's, and its NDCG@20 within {gaps['ndcg']:.4f}. The check allows "
+        f"{gaps['most']['vectors']:.0%} and {gaps['most']['ndcg']}."
+    ]
+    if whole := found.get("search"):
+        timings.append(("The paper's search", whole["seconds"], rows[0]["pytorch"]["seconds"]))
+        lines.append(
+            f"The paper's search of 100 generations trained {whole['trained']:,} candidates in "
+            f"**{whole['search_seconds']:.0f} s**, with its compilation."
+        )
+    table = [
+        {
+            "Work": work,
+            "A candidate": f"{1000 * ours:.0f} ms",
+            "Tuned PyTorch": f"{1000 * theirs:.0f} ms",
+            "Throughput": f"**{theirs / ours:.1f} ×**",
+        }
+        for work, ours, theirs in timings
+    ]
+    return f"{markdown(table)}\n\n{' '.join(lines)} Measured on {_machines(rows)}."
 
 
 def search(results: Path) -> str:

@@ -15,7 +15,7 @@ from smgjax.errors import SmgjaxError
 from smgjax.ranking.cold import warm_among_judged
 from smgjax.ranking.full import Model
 from smgjax.runs.trec import Ranked
-from smgjax.training.population import make_ranker
+from smgjax.training.judging import make_ranker
 from smgjax.training.subsets import limit_judged
 from smgjax.verdict import finals, sentences
 from smgjax.verdict.breakdown import break_down

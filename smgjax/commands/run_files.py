@@ -9,7 +9,7 @@ from smgjax.ranking.measures import judged_users
 from smgjax.runs import trec
 from smgjax.runs.trec import Ranked
 from smgjax.training import references
-from smgjax.training.population import make_ranker
+from smgjax.training.judging import make_ranker
 from smgjax.training.setup import Setup
 from smgjax.verdict.finals import Entry
 from smgjax.verdict.records import Evaluation

@@ -21,7 +21,7 @@ from smgjax.ranking.full import Model
 from smgjax.serving.served import Served
 from smgjax.training import references
 from smgjax.training.jobs import Job, Outcome
-from smgjax.training.population import make_judge
+from smgjax.training.judging import make_judge
 from smgjax.training.setup import Setup
 from smgjax.verdict.finals import Entry
 from smgjax.verdict.records import Evaluation

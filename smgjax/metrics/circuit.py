@@ -73,9 +73,9 @@ class Builder:
     def _shortcut(self, operator: Operator, wires: tuple[int, ...]) -> int | None:
         numbers = [self.number(wire) for wire in wires]
         match operator, numbers:
-            case op.TIMES, [float(a), float(b)] if _survives_float32(a * b):
+            case op.TIMES, [float(a), float(b)] if survives_float32(a * b):
                 return self(op.NUMBER, a * b)
-            case op.PLUS, [float(a), float(b)] if _survives_float32(a + b):
+            case op.PLUS, [float(a), float(b)] if survives_float32(a + b):
                 return self(op.NUMBER, a + b)
             case ((op.TIMES | op.SCALE), [_, 1.0]):
                 return wires[0]
@@ -96,7 +96,7 @@ class Builder:
         return None
 
 
-def _survives_float32(number: float) -> bool:
+def survives_float32(number: float) -> bool:
     """Others are not folded, so that they overflow or vanish as they do in the traced formula."""
     return number == 0 or 1.2e-38 < abs(number) < 3.4e38
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.metrics import interpreter
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
@@ -81,7 +82,7 @@ def make_probe(language: Language, dimensions: int) -> Probe:
     return probe
 
 
-_score = jax.jit(Machine.score, static_argnums=0)
+_score = jax.jit(interpreter.score, static_argnums=0)
 
 
 def centred(scores: Scores) -> Scores:

@@ -3,25 +3,31 @@
 Every vector in a formula is a sum of terms `c · a ∘ b`, where `a` depends on the user alone, `b`
 on the item alone, and `c` is a scalar. The inner product of two such sums is a sum of scalar
 multiples of `dot(a, b)`, and over all users and items each of those is one matrix product. An L1
-norm does not distribute over a sum, so the vector under it is still built for each pair.
+norm does not distribute over a sum. The kernels build the vector under it for each pair, and pure
+JAX adds up its terms a dimension at a time.
 """
 
+import contextlib
 import itertools
 from collections.abc import Container, Iterable
 
 from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import Builder, Circuit, Gate, leading_to
-from smgjax.metrics.tree import Depends, Kind
+from smgjax.metrics.tree import Depends, Kind, Operator
 
 MAX_GATES = 1024
 MAX_TERMS = 16
 
 _CANCELLED = 1e-4
 _ALARM = 1e30
+_L1 = op.L1_NORM, op.L1_DISTANCE
 
 Terms = dict[tuple[int, ...], int]
 """A vector as a sum. Each key lists the one-sided vectors whose elementwise product is a term, and
 its value is the wire of that term's coefficient."""
+
+L1_OF_TERMS = Operator("l1_of_terms", (), Kind.SCALAR)
+"""The L1 norm of a sum. Its arguments are each term's `c`, `a` and `b` in turn."""
 
 
 class _CannotFactorError(Exception):
@@ -53,15 +59,17 @@ def factor(circuit: Circuit, *, guarded: bool = False) -> Circuit:
     Dividing by such a distance can drop the best item out of the lead altogether. A `guarded` form
     gives a huge score to any pair whose divisor has cancelled, so that the ranker looks at it.
     """
-    forms = []
+    return forms(circuit, guarded=guarded)[0]
+
+
+def forms(circuit: Circuit, *, guarded: bool, open_norms: bool = False) -> list[Circuit]:
+    """All that `factor` chooses among, the cheapest first. `open_norms` allows `L1_OF_TERMS`."""
+    found, divisors = [circuit], _divisors(circuit) if guarded else ()
     for split_sums in (False, True):
-        try:
-            forms.append(
-                _Factoring(split_sums).rewrite(circuit, _divisors(circuit) if guarded else ())
-            )
-        except _CannotFactorError:
-            continue
-    return min([circuit, *(form for form in forms if len(form) <= MAX_GATES)], key=_cost)
+        with contextlib.suppress(_CannotFactorError):
+            form = _Factoring(split_sums, open_norms).rewrite(circuit, divisors)
+            found += [form] * (len(form) <= MAX_GATES)
+    return sorted(found, key=_cost)
 
 
 def _divisors(circuit: Circuit) -> set[int]:
@@ -81,6 +89,8 @@ def _cost(circuit: Circuit) -> float:
     def cost(gate: Gate) -> float:
         if is_product(circuit, gate):
             return 1.0
+        if gate.operator is L1_OF_TERMS:
+            return len(gate.arguments) / 3
         return 3.0 if Kind.VECTOR in gate.operator.inputs else 0.05
 
     return sum(cost(gate) for gate in circuit if gate.side == Depends.PAIR)
@@ -89,8 +99,8 @@ def _cost(circuit: Circuit) -> float:
 class _Factoring:
     """One rewriting. `split_sums` also opens sums such as `u + ones`, to share more products."""
 
-    def __init__(self, split_sums: bool) -> None:
-        self._split_sums = split_sums
+    def __init__(self, split_sums: bool, open_norms: bool) -> None:
+        self._split_sums, self._opened_norms = split_sums, _L1 if open_norms else ()
         self._build = Builder(expand=True)
         self._terms: dict[int, Terms] = {}
 
@@ -107,6 +117,8 @@ class _Factoring:
                 wires.append(self._inner(left, right))
                 if index in guarded and min(len(left), len(right)) > 1:
                     alarms += [self._alarm(self._sum(each)) for each in dict.fromkeys(arguments)]
+            elif gate.operator in self._opened_norms and gate.side == Depends.PAIR:
+                wires.append(self._l1(*arguments))
             else:
                 wires.append(build(gate.operator, *arguments))
         score = wires[-1]
@@ -127,12 +139,25 @@ class _Factoring:
         build = self._build
 
         def term(factors: tuple[int, ...], coefficient: int) -> int:
-            items = [each for each in factors if build.gates[each].side == Depends.ITEM]
-            others = [each for each in factors if each not in items]
-            moment = build(op.DOT, self._multiplied(others), self._multiplied(items))
-            return build(op.TIMES, coefficient, moment)
+            return build(op.TIMES, coefficient, build(op.DOT, *self._sides(factors)))
 
         return self._total(itertools.starmap(term, self._product(left, right).items()))
+
+    def _l1(self, vector: int, *subtracted: int) -> int:
+        build, parts = self._build, (self._sum(vector), *map(self._negated, subtracted))
+        terms = self._collected([term for part in parts for term in part.items()])
+        wires = [wire for factors, c in terms.items() for wire in (c, *self._sides(factors))]
+        if build.gates[norm := build(L1_OF_TERMS, *wires)].side == Depends.PAIR:
+            return norm
+        total = build(op.SCALE, build(op.ONES), build(op.NUMBER, 0.0))  # A side has cancelled.
+        for factors, c in terms.items():
+            total = build(op.ADD, total, build(op.SCALE, self._multiplied(list(factors)), c))
+        return build(op.L1_NORM, total)
+
+    def _sides(self, factors: tuple[int, ...]) -> tuple[int, int]:
+        """A term's `a` and `b`."""
+        items = [each for each in factors if self._build.gates[each].side == Depends.ITEM]
+        return self._multiplied([x for x in factors if x not in items]), self._multiplied(items)
 
     def _total(self, wires: Iterable[int]) -> int:
         total = None

@@ -4,11 +4,15 @@ Each is zero, with a zero gradient, where its argument vanishes. The argument is
 the operation as well as after it, since a NaN in an unselected branch still poisons a gradient.
 """
 
+import functools
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 TINY = 1e-12
 """A length or a divisor up to this size counts as zero."""
+_SHORT_AXIS = 16
 
 
 def root(x: Array) -> Array:
@@ -32,6 +36,22 @@ def symlog(x: Array) -> Array:
     """log(1 + |x|) with the sign of x."""
     sign = jnp.where(x < 0, -1.0, 1.0)
     return sign * jnp.log1p(sign * x)
+
+
+def repeat_to(x: Array, shape: tuple[int, ...]) -> Array:
+    """Broadcasts. The gradient over a short first axis is added by slices, as CPUs prefer."""
+    if x.ndim and x.shape == shape[1:] and 0 < shape[0] <= _SHORT_AXIS:
+        return jnp.concatenate([x] * shape[0]).reshape(shape)
+    return jnp.broadcast_to(x, shape)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def broadcast_to(x: Array, shape: tuple[int, ...]) -> Array:
+    """A broadcast, which copies nothing, with the gradient of `repeat_to`."""
+    return jnp.broadcast_to(x, shape)
+
+
+broadcast_to.defjvp(lambda shape, x, dx: (broadcast_to(x[0], shape), repeat_to(dx[0], shape)))
 
 
 def inner(a: Array, b: Array) -> Array:

@@ -1,214 +1,152 @@
-"""Formulas as data: a circuit in arrays of fixed size, and one JAX function that runs any of them.
+"""Formulas as data: a circuit in arrays of one size, whatever the formula.
 
-The interpreter is built from an operator table, so it runs a user's operators like the others.
-Under `vmap` each instruction computes every operator and selects one. The backward pass is written
-out for that reason: it selects among finished gradients, so that a NaN in an operator that was not
-chosen cannot leak into the one that was.
+A tape has up to three stages: one makes vectors, the next turns them into scalars, and the last
+does arithmetic on those. So a formula pays for vectors only in the instructions that read them.
 """
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.circuit import Circuit
-from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams
+from smgjax.metrics.circuit import Circuit, Gate, survives_float32
+from smgjax.metrics.instructions import COMBINE, SHARED, Encoding, Instruction, alone
+from smgjax.metrics.tracing import MAX_LEARNED
 from smgjax.metrics.tree import Kind, Operator
 
-Registers = tuple[Array, Array]
-"""The vectors and the scalars of a run, each stacked on a first axis."""
+Stage = tuple[Instruction, ...]
 
 
 class Tape(NamedTuple):
-    """An encoded circuit. Instruction i writes the i-th register after the leaves.
+    """An encoded circuit.
 
     Attributes:
-        code: For each instruction, its operator and the registers of its two arguments.
+        code: Stages × capacity × (instruction, mode, and the registers of two arguments).
+        gains: What each of those arguments is multiplied by, if it is a vector.
+        lengths: How many instructions each stage has.
         slots: For each constant, its place in `FormulaParams.offsets`, or past the end.
         result: The scalar register of the last gate.
     """
 
     code: Any
-    length: Any
+    gains: Any
+    lengths: Any
     constants: Any
     slots: Any
     result: Any
 
 
+class Wire(NamedTuple):
+    """A gate's value is what a register holds, times the gain."""
+
+    register: int
+    gain: float = 1.0
+
+
 @dataclasses.dataclass(frozen=True)
 class Machine:
-    """Runs circuits of up to `capacity` operations over these operators.
+    """The layout of tapes of up to `capacity` operations over these operators.
 
-    With `lockstep`, every tape takes `capacity` steps, so that no loop depends on the data.
+    Attributes:
+        expanded: Whether `scale` may multiply by any scalar, as it does in an expanded circuit.
     """
 
     operators: tuple[Operator, ...]
     capacity: int
-    lockstep: bool = False
+    expanded: bool = False
 
-    @property
-    def functions(self) -> list[Operator]:
-        return [operator for operator in self.operators if operator.inputs]
+    @functools.cached_property
+    def encodings(self) -> dict[Operator, Encoding]:
+        folded = (op.NEG,) if self.expanded else (op.NEG, op.SCALE)
+        functions = [each for each in self.operators if each.inputs and each not in folded]
+        return {op.ADD: SHARED[op.ADD]} | {x: SHARED.get(x) or alone(x) for x in functions}
+
+    @functools.cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """There is only one if an operator takes a vector with a scalar, or makes one of it."""
+        every = tuple(dict.fromkeys(each.instruction for each in self.encodings.values()))
+        mixes = any(
+            Kind.SCALAR in each.inputs and Kind.VECTOR in (*each.inputs, each.output)
+            for each in self.encodings
+        )
+        if self.expanded or mixes:
+            return (every,)
+        order = (Kind.VECTOR,) * 2, (Kind.VECTOR, Kind.SCALAR), (Kind.SCALAR,) * 2
+        stages = (tuple(x for x in every if (x.inputs[0], x.output) == kinds) for kinds in order)
+        return tuple(filter(None, stages))
+
+    def first_register(self, kind: Kind, stage: int) -> int:
+        """Instruction i of a stage writes the i-th register from here. The leaves come first."""
+        earlier = sum(any(x.output is kind for x in each) for each in self.stages[:stage])
+        constants = self.capacity + 1
+        leaves = len(op.VECTOR_LEAVES) if kind is Kind.VECTOR else len(op.FEATURES) + constants
+        return leaves + earlier * self.capacity
 
     def fits(self, circuit: Circuit) -> bool:
         operations = sum(bool(gate.arguments) for gate in circuit)
         constants = sum(gate.operator in (op.NUMBER, op.LEARNED) for gate in circuit)
         return operations <= self.capacity and constants <= self.capacity + 1
 
-    def encode(self, circuit: Circuit) -> tuple[Tape, list[int]]:
-        """The tape of a circuit that fits, and the register of each gate."""
+    def encode(self, circuit: Circuit) -> tuple[Tape, list[Wire]]:
+        """The tape of a circuit that fits, and the wire of each gate."""
         if not self.fits(circuit):
             raise SmgjaxError(f"The formula has more than {self.capacity} operations.")
         for gate in circuit:
             if gate.arguments and gate.operator not in self.operators:
                 raise SmgjaxError(f"The operator {gate.operator.name} is not in this language.")
-        code = np.zeros((self.capacity, 3), np.int32)
-        constants = np.zeros(self.capacity + 1, np.float32)
-        slots = np.full(self.capacity + 1, MAX_LEARNED, np.int32)
-        registers: list[int] = []
-        length = used = 0
+        writer = _Writer(self, circuit)
         for gate in circuit:
-            if gate.arguments:
-                wires = [registers[argument] for argument in gate.arguments]
-                code[length] = self.functions.index(gate.operator), wires[0], wires[-1]
-                registers.append(self._leaves(gate.operator.output) + length)
-                length += 1
-            elif gate.operator in op.VECTOR_LEAVES:
-                registers.append(op.VECTOR_LEAVES.index(gate.operator))
-            elif gate.operator in op.FEATURES:
-                registers.append(op.FEATURES.index(gate.operator))
-            else:
-                with np.errstate(over="ignore"):
-                    constants[used] = gate.constant
-                slots[used] = gate.slot if gate.operator is op.LEARNED else MAX_LEARNED
-                registers.append(len(op.FEATURES) + used)
-                used += 1
-        result = np.int32(registers[-1] if registers else 0)
-        return Tape(code, np.int32(length), constants, slots, result), registers
-
-    def score(
-        self,
-        tape: Tape,
-        params: FormulaParams,
-        u: Float[Array, "*#pairs dim"],
-        v: Float[Array, "*#pairs dim"],
-        features: Float[Array, "*#pairs features"],
-    ) -> Float[Array, "*pairs"]:
-        """The formula's value. Differentiable in reverse mode."""
-        return _result(self, tape, self._load(tape, params, u, v, features))
-
-    def run(
-        self, tape: Tape, params: FormulaParams, u: Array, v: Array, features: Array
-    ) -> Registers:
-        """Every register, once the tape has run."""
-        return self._forward(tape, self._load(tape, params, u, v, features))
-
-    def _leaves(self, kind: Kind) -> int:
-        if kind is Kind.VECTOR:
-            return len(op.VECTOR_LEAVES)
-        return len(op.FEATURES) + self.capacity + 1
-
-    def _load(
-        self, tape: Tape, params: FormulaParams, u: Array, v: Array, features: Array
-    ) -> Registers:
-        vectors = jnp.stack(jnp.broadcast_arrays(u, v, jnp.ones((), u.dtype), params.weights))
-        pairs = vectors.shape[1:-1]
-        constants = tape.constants + params.offsets.at[tape.slots].get(mode="fill", fill_value=0)
-        absent = jnp.zeros(len(op.FEATURES) - features.shape[-1], features.dtype)
-        columns = [
-            jnp.broadcast_to(x, (*pairs, x.shape[-1])) for x in (features, absent, constants)
-        ]
-        return vectors, jnp.moveaxis(jnp.concatenate(columns, axis=-1), -1, 0)
-
-    def _forward(self, tape: Tape, leaves: Registers) -> Registers:
-        branches = [_branch(operator) for operator in self.functions]
-
-        def step(index: Array, registers: Registers) -> Registers:
-            code, a, b = jnp.asarray(tape.code)[index]
-            results = jax.lax.switch(code, branches, _read(registers, a), _read(registers, b))
-            return jax.tree.map(
-                lambda file, start, value: file.at[len(start) + index].set(value),
-                *(registers, leaves, results),
-            )
-
-        def room(file: Array) -> Array:
-            return jnp.pad(file, [(0, self.capacity)] + [(0, 0)] * (file.ndim - 1))
-
-        return jax.lax.fori_loop(0, self._steps(tape), step, jax.tree.map(room, leaves))
-
-    def _backward(self, tape: Tape, registers: Registers, slope: Array) -> Registers:
-        branches = [_branch_gradient(operator) for operator in self.functions]
-        starts = self._leaves(Kind.VECTOR), self._leaves(Kind.SCALAR)
-
-        def step(done: Array, slopes: Registers) -> Registers:
-            index = self._steps(tape) - 1 - done
-            code, a, b = jnp.asarray(tape.code)[index]
-            above = slopes[0][starts[0] + index], slopes[1][starts[1] + index]
-            below = jax.lax.switch(code, branches, _read(registers, a), _read(registers, b), above)
-            for register, shares in zip((a, b), below, strict=True):
-                slopes = jax.tree.map(
-                    lambda file, share, register=register: _credit(
-                        file, register, jnp.where(index < tape.length, share, 0)
-                    ),
-                    *(slopes, shares),
-                )
-            return slopes
-
-        vectors, scalars = jax.tree.map(jnp.zeros_like, registers)
-        slopes = vectors, scalars.at[tape.result].set(slope)
-        vectors, scalars = jax.lax.fori_loop(0, self._steps(tape), step, slopes)
-        return vectors[: starts[0]], scalars[: starts[1]]
-
-    def _steps(self, tape: Tape) -> Any:
-        return self.capacity if self.lockstep else tape.length
+            writer.wires.append(writer.operation(gate) if gate.arguments else writer.leaf(gate))
+        result = np.int32(writer.wires[-1].register if circuit else 0)
+        return writer.tape._replace(result=result), writer.wires
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _result(machine: Machine, tape: Tape, leaves: Registers) -> Array:
-    return _result_forward(machine, tape, leaves)[0]
+class _Writer:
+    """Fills one tape, a gate at a time."""
 
-
-def _result_forward(machine: Machine, tape: Tape, leaves: Registers) -> tuple[Array, Any]:
-    registers = machine._forward(tape, leaves)
-    return registers[1][tape.result], (tape, registers)
-
-
-_result.defvjp(
-    _result_forward, lambda machine, saved, slope: (None, machine._backward(*saved, slope))
-)
-
-
-def _read(registers: Registers, index: Array) -> Registers:
-    """The register of that number in each file. An operator uses the one of the kind it takes."""
-    return jax.tree.map(lambda file: jax.lax.dynamic_index_in_dim(file, index, 0, False), registers)
-
-
-def _credit(file: Array, index: Array, share: Array) -> Array:
-    total = jax.lax.dynamic_index_in_dim(file, index, 0, False) + share
-    return jax.lax.dynamic_update_index_in_dim(file, total, index, 0)
-
-
-def _branch(operator: Operator) -> Callable[[Registers, Registers], Registers]:
-    kinds = (*operator.inputs, *[Kind.SCALAR] * operator.constant)
-
-    def branch(a: Registers, b: Registers) -> Registers:
-        assert operator.apply is not None
-        value = operator.apply(
-            *(x[kind is Kind.SCALAR] for x, kind in zip((a, b), kinds, strict=False))
+    def __init__(self, machine: Machine, circuit: Circuit) -> None:
+        shape, constants = (len(machine.stages), machine.capacity), machine.capacity + 1
+        self._machine, self._circuit, self._constants = machine, circuit, 0
+        self.wires: list[Wire] = []
+        self.tape = Tape(
+            code=np.zeros((*shape, 4), np.int32),
+            gains=np.zeros((*shape, 2)),
+            lengths=np.zeros(shape[0], np.int32),
+            constants=np.zeros(constants, np.float32),
+            slots=np.full(constants, MAX_LEARNED, np.int32),
+            result=None,
         )
-        if operator.output is Kind.VECTOR:
-            return value, jnp.zeros_like(a[1])
-        return jnp.zeros_like(a[0]), value
 
-    return branch
+    def leaf(self, gate: Gate) -> Wire:
+        for leaves in op.VECTOR_LEAVES, op.FEATURES:
+            if gate.operator in leaves:
+                return Wire(leaves.index(gate.operator))
+        place, self._constants = self._constants, self._constants + 1
+        with np.errstate(over="ignore"):
+            self.tape.constants[place] = gate.constant
+        if gate.operator is op.LEARNED:
+            self.tape.slots[place] = gate.slot
+        return Wire(len(op.FEATURES) + place)
 
+    def operation(self, gate: Gate) -> Wire:
+        a, b = self.wires[gate.arguments[0]], self.wires[gate.arguments[-1]]
+        if gate.operator is op.NEG:
+            return Wire(a.register, -a.gain)
+        if gate.operator is op.SCALE and self._circuit[gate.arguments[1]].operator is op.NUMBER:
+            factor = float(self.tape.constants[b.register - len(op.FEATURES)])
+            if not survives_float32(a.gain * factor):
+                a = self._emit(Encoding(COMBINE, gain=0.0), a, a)
+            return Wire(a.register, a.gain * factor)
+        return self._emit(self._machine.encodings[gate.operator], a, b)
 
-def _branch_gradient(operator: Operator) -> Callable[..., tuple[Registers, Registers]]:
-    return lambda a, b, slope: jax.vjp(_branch(operator), a, b)[1](slope)
+    def _emit(self, encoding: Encoding, a: Wire, b: Wire) -> Wire:
+        stages, (instruction, mode, gain) = self._machine.stages, encoding
+        stage = next(index for index, each in enumerate(stages) if instruction in each)
+        place = int(self.tape.lengths[stage])
+        self.tape.lengths[stage] += 1
+        self.tape.code[stage, place] = stages[stage].index(instruction), mode, a[0], b[0]
+        self.tape.gains[stage, place] = a.gain, gain * b.gain
+        return Wire(self._machine.first_register(instruction.output, stage) + place)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.tree import MAX_NODES, Tree
+from smgjax.metrics.numerics import broadcast_to
+from smgjax.metrics.tree import MAX_NODES, Kind, Tree
 
 MAX_LEARNED = (MAX_NODES + 1) // 2
 """The most leaves that a formula can have."""
@@ -59,33 +60,58 @@ def trace(tree: Tree) -> Callable[..., Array]:
         params: FormulaParams | None = None,
         features: Float[Array, "*#pairs features"] | None = None,
     ) -> Float[Array, "..."]:
-        u, v = jnp.broadcast_arrays(u, v)
-        offsets, weights = initial_params(u.shape[-1], tree) if params is None else params
-        leaves = {
-            op.U: u,
-            op.V: v,
-            op.ONES: jnp.ones_like(u),
-            op.WEIGHTS: jnp.broadcast_to(weights, u.shape),
-        }
-        if features is not None:
-            for column, leaf in enumerate(op.FEATURES[: features.shape[-1]]):
-                leaves[leaf] = jnp.broadcast_to(features[..., column], u.shape[:-1])
-        slots = itertools.count()
-
-        def value(node: Tree) -> Array:
-            arguments = [value(child) for child in node.children]
-            if node.constant is not None:
-                offset = offsets[next(slots)] if node.operator is op.LEARNED else 0.0
-                arguments.append(jnp.full(u.shape[:-1], node.constant + offset, u.dtype))
-            if node.operator.apply is not None:
-                return node.operator.apply(*arguments)
-            if not arguments and node.operator not in leaves:
-                raise SmgjaxError(f"The formula reads {node.operator.name}, so it needs features.")
-            return arguments[0] if arguments else leaves[node.operator]
-
-        return value(tree)
+        params = initial_params(u.shape[-1], tree) if params is None else params
+        return evaluate(tree, constants_of(tree), params, u, v, features)
 
     return score
+
+
+def constants_of(tree: Tree) -> list[float]:
+    """Every node's number, in prefix order."""
+    return [node.constant for _, node in tree.walk() if node.constant is not None]
+
+
+def shape_of(tree: Tree) -> Tree:
+    """What a formula has in common with all that differ from it only in their numbers."""
+    constant = None if tree.constant is None else 1.0
+    return Tree(tree.operator, tuple(map(shape_of, tree.children)), constant)
+
+
+def evaluate(
+    tree: Tree,
+    constants: Iterable[Any],
+    params: FormulaParams,
+    u: Array,
+    v: Array,
+    features: Array | None,
+) -> Array:
+    """The tree's value with those constants in place of its own. They may be traced."""
+    leaves = {op.U: u, op.V: v, op.ONES: jnp.ones(u.shape[-1], u.dtype), op.WEIGHTS: params.weights}
+    if features is not None:
+        leaves |= dict(zip(op.FEATURES, jnp.moveaxis(features, -1, 0), strict=False))
+    numbers, offsets = iter(constants), (params.offsets[slot] for slot in itertools.count())
+
+    def value(node: Tree) -> Array:
+        operator, number = node.operator, []
+        if operator.constant:
+            offset = next(offsets) if operator is op.LEARNED else 0.0
+            number = [jnp.asarray(next(numbers) + offset, u.dtype)]
+        if operator.apply is not None:
+            kinds = (*operator.inputs, *[Kind.SCALAR] * operator.constant)
+            return operator.apply(*_aligned([*map(value, node.children), *number], kinds))
+        if not number and operator not in leaves:
+            raise SmgjaxError(f"The formula reads {operator.name}, so it needs features.")
+        return number[0] if number else leaves[operator]
+
+    return _aligned([value(tree), u, v], (tree.kind, Kind.VECTOR, Kind.VECTOR))[0]
+
+
+def _aligned(values: Sequence[Array], kinds: Sequence[Kind]) -> list[Array]:
+    """With the same leading axes. So a part that reads the user alone is computed once a user."""
+    splits = [x.ndim - (kind is Kind.VECTOR) for x, kind in zip(values, kinds, strict=True)]
+    shapes = [(x.shape[:split], x.shape[split:]) for x, split in zip(values, splits, strict=True)]
+    pairs = jnp.broadcast_shapes(*(leading for leading, _ in shapes))
+    return [broadcast_to(x, pairs + rest) for x, (_, rest) in zip(values, shapes, strict=True)]
 
 
 def with_learned_values(tree: Tree, params: FormulaParams) -> Tree:

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from smgjax.kernels import calls
 from smgjax.kernels.program import to_program
+from smgjax.metrics import interpreter
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.hoisting import hoist
 from smgjax.metrics.language import Language
 from smgjax.metrics.tape import Machine
-from smgjax.metrics.tracing import FormulaParams, initial_params
+from smgjax.metrics.tracing import FormulaParams, constants_of, evaluate, initial_params
 from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import with_lexical
 
@@ -65,29 +67,13 @@ class Scorer(abc.ABC):
         return 4 * dimensions
 
 
-@dataclasses.dataclass(frozen=True)
-class FormulaScorer(Scorer):
-    """Any formula of a language, by the kernels or by the interpreter in JAX."""
+class TreeScorer(Scorer):
+    """A scorer whose metrics are formulas."""
 
-    language: Language
     native: bool = False
-    lockstep: bool = False
-
-    @property
-    def machine(self) -> Machine:
-        return Machine(self.language.operators, self.language.max_operations, self.lockstep)
-
-    def encode(self, metric: Tree) -> Any:
-        return _encoded(self, metric)
 
     def init(self, key: Array, dimensions: int) -> FormulaParams:
         return initial_params(dimensions)
-
-    def score(
-        self, program: Any, params: FormulaParams, u: Array, v: Array, features: Array
-    ) -> Array:
-        score = calls.score if self.native else self.machine.score
-        return score(program, params, u, v, features)
 
     def grid(
         self,
@@ -98,8 +84,31 @@ class FormulaScorer(Scorer):
         features: Array,
         lexical: Float[Array, "items users"] | None = None,
     ) -> Array:
-        v, features = _for_each_user(len(u), v, features)
+        repeated, features = _for_each_user(len(u), v, features)
+        v = repeated if self.native else v[:, None]
         return self.score(program, params, u, v, with_lexical(features, lexical)).T
+
+
+@dataclasses.dataclass(frozen=True)
+class FormulaScorer(TreeScorer):
+    """Any formula of a language, by the kernels or by the interpreter in JAX."""
+
+    language: Language
+    native: bool = False
+
+    @functools.cached_property
+    def machine(self) -> Machine:
+        return Machine(self.language.operators, self.language.max_operations)
+
+    def encode(self, metric: Tree) -> Any:
+        return _encoded(self, metric)
+
+    def score(
+        self, program: Any, params: FormulaParams, u: Array, v: Array, features: Array
+    ) -> Array:
+        if self.native:
+            return calls.score(program, params, u, v, features)
+        return interpreter.score(self.machine, program, params, u, v, features)
 
     @property
     def score_in_tables(self) -> Callable[..., Array] | None:
@@ -109,7 +118,23 @@ class FormulaScorer(Scorer):
         return dimensions * (1 if self.native else self.language.max_operations + 8)
 
 
-@functools.lru_cache(maxsize=64)  # A training asks again at each validation.
+@dataclasses.dataclass(frozen=True)
+class TracedScorer(TreeScorer):
+    """The formulas of one shape, compiled. Their numbers are the program."""
+
+    shape: Tree
+
+    def encode(self, metric: Tree) -> Any:
+        with np.errstate(over="ignore"):
+            return np.array(constants_of(metric), np.float32)
+
+    def score(
+        self, program: Any, params: FormulaParams, u: Array, v: Array, features: Array
+    ) -> Array:
+        return evaluate(self.shape, program, params, u, v, features)
+
+
+@functools.lru_cache(maxsize=256)  # A training asks again at each validation.
 def _encoded(scorer: FormulaScorer, metric: Tree) -> Any:
     circuit = to_circuit(metric, expand=scorer.native)
     return to_program(hoist(circuit)) if scorer.native else scorer.machine.encode(circuit)[0]

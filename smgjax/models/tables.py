@@ -44,10 +44,12 @@ class Tables(Encoder):
         return self.apply_head(params.head, rows[data.user_rows], rows[data.item_rows])
 
     def lookup(self, params: TableParams, data: Interactions, batch: Batch) -> Lookup:
-        users, items = data.user_rows[batch.users], data.item_rows[batch.items]
-        rows = propagate(params.table, data, self.layers)
-        squares = jnp.sum(params.table[users] ** 2) + jnp.sum(params.table[items] ** 2)
-        return Lookup(*self.apply_head(params.head, rows[users], rows[items]), squares)
+        """One gather, so that the gradient takes one scatter of vectors, which is slow."""
+        rows = jnp.vstack([data.user_rows[batch.users], data.item_rows[batch.items]])
+        vectors = propagate(params.table, data, self.layers).at[rows].get(mode="promise_in_bounds")
+        visits = jnp.zeros(len(params.table)).at[rows].add(1, mode="promise_in_bounds")
+        squares = jnp.sum(visits[:, None] * params.table**2)
+        return Lookup(*self.apply_head(params.head, vectors[0], vectors[1:]), squares)
 
     def _step(
         self, learning: Learning, data: Interactions, batch: Batch, slopes: Slopes, update: Update

@@ -1,5 +1,6 @@
 """The top K in pure JAX, a block of scores at a time."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,10 +47,16 @@ def in_blocks(function: Callable[..., Any], arrays: tuple[Array, ...], size: int
     )
 
 
-def top_k(rows: Callable[..., Array], query: Query, k: int, users_at_once: int) -> Top:
+def top_k(
+    rows: Callable[..., Array],
+    of_users: tuple[Array, ...],
+    query: Query,
+    k: int,
+    users_at_once: int,
+) -> Top:
     """Of equal scores, the earlier item wins.
 
-    `rows` gives some users' scores for every item, from their vectors and any `lexical` rows.
+    `rows` gives some users' scores for every item, from their rows `of_users` and of any `lexical`.
     """
     size = len(query.users)
     step = min(users_at_once, size)
@@ -58,20 +65,34 @@ def top_k(rows: Callable[..., Array], query: Query, k: int, users_at_once: int) 
         first = jnp.minimum(block * step, size - step)
         spans, *own = (
             jax.lax.dynamic_slice_in_dim(x, first, step)
-            for x in (query.spans, query.users, query.lexical)
+            for x in (query.spans, *of_users, query.lexical)
             if x is not None
         )
         scores = _without_seen(rows(*own), spans, query.seen)
         usable = scores < jnp.inf
         # Adding zero would be optimised away, and `top_k` puts +0 before -0.
         scores = jnp.where(usable, jnp.where(scores == 0, 0, scores), -jnp.inf)
-        best, items = jax.lax.top_k(scores, k)
+        best, items = _largest(scores, k)
         found = jnp.where(best > -jnp.inf, items, -1), best, usable.all(axis=1)
         return jax.tree.map(
             lambda x, y: jax.lax.dynamic_update_slice_in_dim(x, y, first, 0), top, found
         )
 
     return jax.lax.fori_loop(0, -(-query.count // step), fill, nothing(size, k))
+
+
+def _largest(scores: Array, k: int) -> tuple[Array, Array]:
+    """`lax.top_k`, which sorts on a GPU, among the K runs of items that have the highest maxima."""
+    users, items = scores.shape
+    run = 1 << math.isqrt(items // k).bit_length()
+    if items < 2 * k * run:
+        return jax.lax.top_k(scores, k)
+    padded = jnp.pad(scores, [(0, 0), (0, -items % run)], constant_values=-jnp.inf)
+    runs = padded.reshape(users, -1, run)
+    chosen = jnp.sort(jax.lax.top_k(runs.max(axis=2), k)[1])
+    listed = jnp.take_along_axis(runs, chosen[..., None], axis=1, mode="clip")
+    best, places = jax.lax.top_k(listed.reshape(users, -1), k)
+    return best, jnp.take_along_axis(chosen, places // run, axis=1) * run + places % run
 
 
 def nothing(users: int, k: int) -> Top:

@@ -7,7 +7,7 @@ enough to matter are ranked again by the formula itself.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -24,11 +24,13 @@ from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.factoring import factor
 from smgjax.models.interactions import with_lexical
-from smgjax.models.scorer import FormulaScorer, Scorer
-from smgjax.ranking import blocked, products, reranking
+from smgjax.models.scorer import Scorer, TracedScorer, TreeScorer
+from smgjax.ranking import blocked, products, reranking, traced
 from smgjax.ranking.blocked import Query, Top
 
 _MARGIN = 6
+_ROUNDING = 4e-6
+"""Scores that differ by this share are in no true order: the formula's own rounding decides it."""
 _TIE_SEED = 0
 
 
@@ -72,7 +74,7 @@ class Blocks:
     """The users in one call, and about how many floats pure JAX may hold for them at once."""
 
     users: int = 2048
-    floats: int = 2**23
+    floats: int = 2**21
 
 
 def tie_order(items: int, copies: Sequence[Sequence[int]] = ()) -> NDArray[np.int32]:
@@ -126,22 +128,41 @@ def rank(
     k = min(int(k), len(catalogue.order))
     if not len(users):
         return Ranking(np.empty((0, k), np.int32), np.empty((0, k), np.float32), True)
-    _check_sizes(model, catalogue, users)
-    program, model = scorer.encode(metric), model._replace(towers=())
-    if not isinstance(scorer, FormulaScorer):
-        catalogue = catalogue._replace(lexical=None)
-    if catalogue.shortlist is None:
-        top = functools.partial(_rank_block, scorer, k, blocks, program, _shortcut(scorer, metric))
-    else:
-        top = functools.partial(_rerank_block, scorer, k, program)
-    size = -(-len(users) // -(-len(users) // blocks.users))
-    parts = []
-    for first in range(0, len(users), size):
-        block = users[first : first + size].astype(np.int32)
-        padded, count = np.resize(block, size), np.int32(len(block))
-        parts.append([np.asarray(each)[:count] for each in top(model, catalogue, padded, count)])
-    items, scores, finite = map(np.concatenate, zip(*parts, strict=True))
+    blocks_of_tops = ranked_blocks(scorer, metric, model, catalogue, users, k, blocks)
+    parts = zip(*(jax.device_get(top) for _, top in blocks_of_tops), strict=True)
+    items, scores, finite = (np.concatenate(part)[: len(users)] for part in parts)
     return Ranking(items, scores, bool(finite.all()))
+
+
+def ranked_blocks(
+    scorer: Scorer,
+    metric: Any,
+    model: Model,
+    catalogue: Catalogue,
+    users: NDArray[np.integer],
+    k: int,
+    blocks: Blocks,
+) -> Iterator[tuple[NDArray[np.int32], Top]]:
+    """Blocks of users, all of one size, with their tops on the device. The last one is padded."""
+    _check_sizes(model, catalogue, users)
+    k, size = min(k, len(catalogue.order)), -(-len(users) // -(-len(users) // blocks.users))
+    if not isinstance(scorer, TreeScorer):
+        catalogue = catalogue._replace(lexical=None)
+    given = scorer, k, blocks, scorer.encode(metric), model._replace(towers=()), catalogue
+    for first in range(0, len(users), size):
+        own = users[first : first + size].astype(np.int32)
+        block, count = np.resize(own, size), np.int32(len(own))
+        if catalogue.shortlist is not None:
+            top = _reranked(*given, block)
+        elif (form := _factored_form(scorer, metric)) is None:
+            top = _direct(*given, block, count)
+        else:
+            top, doubtful = _shortlisted(*given, block, count, form)
+            if len(rows := np.flatnonzero(np.asarray(doubtful)[:count])):
+                padded = np.resize(rows, size).astype(np.int32)
+                again = _direct(*given, block[padded], np.int32(len(rows)))
+                top = _replaced(top, np.where(np.arange(size) < len(rows), padded, size), again)
+        yield block, top
 
 
 def _check_sizes(model: Model, catalogue: Catalogue, users: NDArray[np.integer]) -> None:
@@ -155,67 +176,87 @@ def _check_sizes(model: Model, catalogue: Catalogue, users: NDArray[np.integer])
         )
 
 
-class _Shortcut(NamedTuple):
-    """A formula's factored form. It has the same shapes whether or not it is `used`."""
-
-    form: Any
-    used: Any
-
-
 @functools.lru_cache(maxsize=64)  # A training asks again at each validation.
-def _shortcut(scorer: Scorer, metric: Any) -> _Shortcut | None:
-    if not isinstance(scorer, FormulaScorer):
+def _factored_form(scorer: Scorer, metric: Any) -> Any:
+    """A program of the kernels, a plan or a traced form. None if the formula itself is as cheap."""
+    if not isinstance(scorer, TreeScorer):
         return None
     circuit = to_circuit(metric, expand=True)
+    if isinstance(scorer, TracedScorer):
+        return traced.cheapest_form(circuit)
+    if not scorer.native:
+        return products.cheapest_plan(circuit)
     factored = factor(circuit, guarded=True)
-    if scorer.native:
-        return _Shortcut(to_program(factored), np.bool_(factored != circuit))
-    plan = products.to_plan(factored)
-    return _Shortcut(plan or products.idle_plan(), np.bool_(plan is not None))
+    return None if factored == circuit else to_program(factored)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _rank_block(
+def _compiled(function: Callable[..., Any]) -> Any:
+    """With the first three arguments static, and in full precision, as a GPU's default is not."""
+    exact = jax.default_matmul_precision("highest")(function)
+    return jax.jit(exact, static_argnums=(0, 1, 2))
+
+
+@_compiled
+def _direct(
     scorer: Scorer,
     k: int,
     blocks: Blocks,
     program: Any,
-    shortcut: _Shortcut | None,
     model: Model,
     catalogue: Catalogue,
     users: Array,
     count: Array,
 ) -> Top:
-    spans = jnp.stack([catalogue.starts[users], catalogue.starts[users + 1]], axis=1)
-    vectors = model.users[users], model.items[catalogue.order]
-    lexical = _rows(catalogue.lexical, users)
-    query = Query(*vectors, catalogue.features, spans, catalogue.seen, count, lexical)
-    params = model.scorer_params
+    query, params = _query(model, catalogue, users, count), model.scorer_params
+    if isinstance(scorer, TreeScorer) and scorer.native:
+        return _as_items(_native(program, params, query, k), catalogue)
+    pairs = max(1, blocks.floats // scorer.floats_per_pair(query.items.shape[1]))
+    at_once = min(len(users), int(pairs**0.5), max(1, blocks.floats // len(query.items)))
 
-    def direct(query: Query) -> Top:
-        return _direct(scorer, program, params, query, k, blocks)
+    def rows(u: Array, *lexical: Array) -> Array:
+        grid = functools.partial(scorer.grid, program, params, u)
+        of_items = query.items, query.features, *(each.T for each in lexical)
+        return blocked.in_blocks(grid, of_items, pairs // at_once)
 
-    def checked() -> tuple[Top, Array]:
-        assert shortcut is not None and isinstance(scorer, FormulaScorer)
-        longer = min(k + _MARGIN, len(query.items))
-        shortlist = _factored(scorer, shortcut.form, params, query, longer, blocks)
-        return _rescore(functools.partial(scorer.score, program, params), query, shortlist, k)
-
-    def unranked() -> tuple[Top, Array]:
-        return blocked.nothing(len(users), k), jnp.ones(len(users), bool)
-
-    with jax.default_matmul_precision("highest"):
-        if shortcut is None:
-            top = direct(query)
-        else:
-            top, doubtful = jax.lax.cond(shortcut.used, checked, unranked)
-            top = _redo(direct, query, top, doubtful & (jnp.arange(len(users)) < count))
-    return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
+    return _as_items(blocked.top_k(rows, (query.users,), query, k, at_once), catalogue)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _rerank_block(
-    scorer: Scorer, k: int, program: Any, model: Model, catalogue: Catalogue, users: Array, _: Array
+@_compiled
+def _shortlisted(
+    scorer: TreeScorer,
+    k: int,
+    blocks: Blocks,
+    program: Any,
+    model: Model,
+    catalogue: Catalogue,
+    users: Array,
+    count: Array,
+    form: Any,
+) -> tuple[Top, Array]:
+    query, params = _query(model, catalogue, users, count), model.scorer_params
+    longer = min(k + _MARGIN, len(query.items))
+    at_once = max(1, blocks.floats // products.REGISTERS // len(query.items))
+    if scorer.native:
+        shortlist = _native(form, params, query, longer)
+    else:
+        score_rows = traced.score_rows if isinstance(form, traced.Form) else products.score_rows
+        rows, of_users = score_rows(form, params, query, blocks.floats)
+        shortlist = blocked.top_k(rows, of_users, query, longer, at_once)
+    columns = blocks.floats // len(users) // scorer.floats_per_pair(query.items.shape[1])
+    score = functools.partial(scorer.score, program, params)
+    top, doubtful = _rescore(score, query, shortlist, k, 1 if scorer.native else max(1, columns))
+    return _as_items(top, catalogue), doubtful
+
+
+@_compiled
+def _reranked(
+    scorer: Scorer,
+    k: int,
+    _: Blocks,
+    program: Any,
+    model: Model,
+    catalogue: Catalogue,
+    users: Array,
 ) -> Top:
     def items(positions: Array) -> tuple[Array, Array]:
         return model.items[catalogue.order[positions]], catalogue.features[positions]
@@ -223,8 +264,22 @@ def _rerank_block(
     assert catalogue.shortlist is not None
     score = functools.partial(scorer.score, program, model.scorer_params)
     listed = catalogue.shortlist[users], _rows(catalogue.lexical, users)
-    with jax.default_matmul_precision("highest"):
-        top = reranking.top_k(score, model.users[users], items, *listed, k)
+    return _as_items(reranking.top_k(score, model.users[users], items, *listed, k), catalogue)
+
+
+@jax.jit
+def _replaced(top: Top, rows: Array, again: Top) -> Top:
+    return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, again)
+
+
+def _query(model: Model, catalogue: Catalogue, users: Array, count: Array) -> Query:
+    spans = jnp.stack([catalogue.starts[users], catalogue.starts[users + 1]], axis=1)
+    vectors = model.users[users], model.items[catalogue.order]
+    lexical = _rows(catalogue.lexical, users)
+    return Query(*vectors, catalogue.features, spans, catalogue.seen, count, lexical)
+
+
+def _as_items(top: Top, catalogue: Catalogue) -> Top:
     return jnp.where(top[0] < 0, -1, catalogue.order[top[0]]), top[1], top[2]
 
 
@@ -237,61 +292,26 @@ def _native(program: Any, params: Any, query: Query, k: int) -> Top:
     return calls.top_k(program, params, query.users, items, seen, query.count, k, query.lexical)
 
 
-def _direct(scorer: Scorer, program: Any, params: Any, query: Query, k: int, blocks: Blocks) -> Top:
-    if isinstance(scorer, FormulaScorer) and scorer.native:
-        return _native(program, params, query, k)
-    pairs = max(1, blocks.floats // scorer.floats_per_pair(query.items.shape[1]))
-    users = min(len(query.users), int(pairs**0.5), max(1, blocks.floats // len(query.items)))
-
-    def rows(u: Array, *lexical: Array) -> Array:
-        grid = functools.partial(scorer.grid, program, params, u)
-        of_items = query.items, query.features, *(each.T for each in lexical)
-        return blocked.in_blocks(grid, of_items, pairs // users)
-
-    return blocked.top_k(rows, query, k, users)
-
-
-def _factored(
-    scorer: FormulaScorer, form: Any, params: Any, query: Query, k: int, blocks: Blocks
-) -> Top:
-    if scorer.native:
-        return _native(form, params, query, k)
-    rows = products.score_rows(form, params, query.items, query.features)
-    return blocked.top_k(
-        rows, query, k, max(1, blocks.floats // products.REGISTERS // len(query.items))
-    )
-
-
 def _rescore(
-    score: Callable[..., Array], query: Query, shortlist: Top, k: int
+    score: Callable[..., Array], query: Query, shortlist: Top, k: int, columns_at_once: int
 ) -> tuple[Top, Array]:
     """The shortlist in its true order, and the users whose true top K might lie outside it."""
     items, rough, finite = shortlist
 
-    def scored(column: Array) -> Array:
-        lexical = None if query.lexical is None else query.lexical[jnp.arange(len(items)), column]
-        features = with_lexical(query.features[column], lexical)
-        return score(query.users, query.items[column], features)[0]
+    def scored(columns: Array) -> Array:
+        lexical = None if query.lexical is None else query.lexical[jnp.arange(len(items)), columns]
+        features = with_lexical(query.features[columns], lexical)
+        return score(query.users, query.items[columns], features).T
 
-    exact = jax.lax.map(scored, items.T[:, None]).T
+    exact = blocked.in_blocks(scored, (items.T,), columns_at_once)
     listed = items >= 0
     exact = jnp.where(listed, jnp.where(exact == 0, 0, exact), -jnp.inf)
     error = jnp.max(jnp.where(listed, jnp.abs(exact - rough), 0), axis=1)
     lowered, items = jax.lax.sort((-exact, items), num_keys=2)
-    sure = finite & (-lowered[:, k - 1] >= rough[:, -1] + 4 * error) & jnp.isfinite(error)
+    last = -lowered[:, k - 1]
+    sure = last + _ROUNDING * jnp.abs(rough[:, -1]).clip(max=1e30) >= rough[:, -1] + 4 * error
+    sure &= finite & jnp.isfinite(error)
     # An unseen item is left off a shortlist that has room only if its rough score overflowed.
     unseen = len(query.items) - (query.spans[:, 1] - query.spans[:, 0])
     sure &= listed.sum(axis=1) >= jnp.minimum(unseen, listed.shape[1])
     return (items[:, :k], -lowered[:, :k], finite), ~sure
-
-
-def _redo(direct: Callable[[Query], Top], query: Query, top: Top, doubtful: Array) -> Top:
-    def again() -> Top:
-        size = len(doubtful)
-        (rows,) = jnp.nonzero(doubtful, size=size, fill_value=size)
-        own = {name: _rows(getattr(query, name), rows) for name in ("users", "spans", "lexical")}
-        found = direct(query._replace(**own, count=doubtful.sum()))  # type: ignore[arg-type]
-        return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), top, found)
-
-    # A count of zero is not enough: XLA moves a lone block's work out of the loop that skips it.
-    return jax.lax.cond(doubtful.any(), again, lambda: top)

@@ -3,7 +3,7 @@
 import dataclasses
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -16,11 +16,9 @@ from smgjax.models.frozen import Frozen
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import PerUser
 from smgjax.training.jobs import Job, Outcome
-from smgjax.training.schedules import Group, Schedule
-from smgjax.training.trainer import Data, Spec, State, Trainer
-
-Judge = Callable[[Job, Model], PerUser | None]
-"""Scores a model on the held-out pairs. None if its scores are not finite."""
+from smgjax.training.judging import Judge
+from smgjax.training.schedules import Schedule
+from smgjax.training.trainer import Data, Spec, Trainer
 
 
 def first_epoch(job: Job) -> int:
@@ -38,13 +36,10 @@ def fit_group(
     jobs: Sequence[Job],
     stop: threading.Event,
 ) -> list[Outcome]:
-    """The jobs must share a trainer, a `first_epoch` and a `rush`."""
-    began, epoch, rush = time.perf_counter(), first_epoch(jobs[0]), jobs[0].rush
-
-    def started(states: Sequence[State] | None) -> Group:
-        return schedule.start(trainer, data, [to_spec(trainer, job, epoch) for job in jobs], states)
-
-    group = started([job.start.state for job in jobs if job.start] if epoch else None)
+    """The jobs must share a trainer and a `first_epoch`."""
+    began, epoch = time.perf_counter(), first_epoch(jobs[0])
+    states = [job.start.state for job in jobs if job.start] if epoch else None
+    group = schedule.start(trainer, data, [to_spec(trainer, job) for job in jobs], states)
     outcomes: dict[int, Outcome] = {}
     due = {index: _next_validation(job, epoch) for index, job in enumerate(jobs)}
 
@@ -53,13 +48,10 @@ def fit_group(
         if model.users is None:
             model = Model(*trainer.encoder.apply(None, data.interactions), model.scorer_params)
         frozen = isinstance(trainer.encoder, Frozen)
-        return _outcome(jobs[index], epoch, model, judge(jobs[index], model), frozen)
+        per_user = judge(jobs[index], model, trainer.scorer)
+        return _outcome(jobs[index], epoch, model, per_user, frozen)
 
     while due:
-        if epoch < rush < min(due.values()):
-            group, epoch = schedule.advance(group, rush - epoch, stop), rush
-        if 0 < rush == epoch != first_epoch(jobs[0]):
-            group = started([schedule.state(group, index) for index in range(len(jobs))])
         group, epoch = schedule.advance(group, min(due.values()) - epoch, stop), min(due.values())
         ready = [index for index in due if due[index] == epoch]
         for index, latest in zip(ready, schedule.each(validate, ready), strict=True):
@@ -76,15 +68,18 @@ def fit_group(
     return [dataclasses.replace(outcomes[index], seconds=seconds) for index in range(len(jobs))]
 
 
-def to_spec(trainer: Trainer, job: Job, epoch: int = 0) -> Spec:
-    """How the job trains once that many epochs are done."""
-    candidate = job.candidate
-    program = trainer.scorer.encode(candidate.metric)
-    rate = candidate.rate * (2 if epoch < job.rush else 1)
-    weights = None
+def to_spec(trainer: Trainer, job: Job) -> Spec:
+    candidate, weights = job.candidate, None
     if isinstance(tree := candidate.metric, Tree):
         weights = initial_weights(tree, trainer.dimensions), np.bool_(not tree.written_weights)
-    return Spec(program, np.float32(rate), np.float32(candidate.l2), np.uint32(job.seed), weights)
+    return Spec(
+        program=trainer.scorer.encode(candidate.metric),
+        rate=np.float32(candidate.rate),
+        l2=np.float32(candidate.l2),
+        seed=np.uint32(job.seed),
+        rush=np.int32(job.rush),
+        weights=weights,
+    )
 
 
 def _next_validation(job: Job, epoch: int) -> int:

@@ -3,21 +3,21 @@
 import collections
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from smgjax.datasets.holdout import Holdout
-from smgjax.errors import SmgjaxError
-from smgjax.metrics.tree import Tree
-from smgjax.models.interactions import item_features, to_interactions
-from smgjax.ranking import cold
-from smgjax.ranking.full import Model, Ranking, rank, to_catalogue
-from smgjax.ranking.measures import PerUser, ideal_gains, judged_users, measure
+from smgjax.metrics.tape import Tape
+from smgjax.models.interactions import to_interactions
 from smgjax.training.content import to_content, tower_inputs
-from smgjax.training.fitting import Judge, first_epoch, fit_group
+from smgjax.training.fitting import first_epoch, fit_group
 from smgjax.training.jobs import Fit, Job, Outcome
+from smgjax.training.judging import make_judge
 from smgjax.training.resources import Workload, choose_schedule
 from smgjax.training.setup import Setup
-from smgjax.training.trainer import Data
+from smgjax.training.trainer import Data, Trainer
+
+WORTH_TRACING = {"cpu": 2**27, "accelerator": 2**31}
+"""The floats that one formula's jobs must score before its own compilation beats the tape."""
 
 
 def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
@@ -27,26 +27,48 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     data = to_data(setup, holdout)
 
     def run(
-        jobs: Sequence[Job], indices: list[int], stop: threading.Event
+        trainer: Trainer, jobs: Sequence[Job], indices: list[int], stop: threading.Event
     ) -> list[tuple[int, Outcome]]:
         group = [jobs[index] for index in indices]
-        outcomes = fit_group(schedule, setup.trainer(group[0].candidate), data, judge, group, stop)
+        outcomes = fit_group(schedule, trainer, data, judge, group, stop)
         return list(zip(indices, outcomes, strict=True))
 
     def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
         jobs = list(map(setup.shortened, jobs))
-        alike = collections.defaultdict(list)
-        for index, job in enumerate(jobs):
-            alike[setup.trainer(job.candidate), first_epoch(job), job.rush].append(index)
-        tasks = [
-            functools.partial(run, jobs, indices[first : first + schedule.group_size])
-            for indices in alike.values()
-            for first in range(0, len(indices), schedule.group_size)
-        ]
+        alike, tasks = collections.defaultdict(list), []
+        for index, trainer in enumerate(choose_trainers(setup, data, jobs)):
+            alike[trainer, first_epoch(jobs[index])].append(index)
+        for (trainer, _), indices in alike.items():
+            if (size := schedule.group_size(len(indices), trainer)) > 1:
+                indices.sort(key=lambda index: _length(trainer, jobs[index]), reverse=True)
+            groups = (indices[first : first + size] for first in range(0, len(indices), size))
+            tasks += [functools.partial(run, trainer, jobs, group) for group in groups]
         for finished in schedule.map(tasks):
             yield from finished
 
     return fit
+
+
+def choose_trainers(setup: Setup, data: Data, jobs: Sequence[Job]) -> list[Trainer]:
+    """In pure JAX, a formula that these jobs train for long enough is traced."""
+    usual = [setup.trainer(job.candidate) for job in jobs]
+    if setup.route.kernels == "native":
+        return usual
+    traced = [setup.trainer(job.candidate, traced=True) for job in jobs]
+    floats = collections.Counter[Trainer]()
+    for trainer, job in zip(traced, jobs, strict=True):
+        epochs = min(job.epochs, 3 * job.stopping.patience) if job.stopping else job.epochs
+        pairs = trainer.batch_size * (1 + trainer.sampler.candidates(trainer.loss.negatives))
+        steps = (epochs - first_epoch(job)) * trainer.epoch_steps(data)
+        floats[trainer] += steps * pairs * trainer.dimensions
+    least = WORTH_TRACING.get(setup.route.backend, WORTH_TRACING["accelerator"])
+    return [own if floats[own] >= least else tape for own, tape in zip(traced, usual, strict=True)]
+
+
+def _length(trainer: Trainer, job: Job) -> tuple[int, ...]:
+    """A group runs as many epochs as its longest job, and instructions as its longest tape."""
+    program = trainer.scorer.encode(job.candidate.metric)
+    return job.epochs, *(program.lengths.tolist() if isinstance(program, Tape) else ())
 
 
 def to_data(setup: Setup, holdout: Holdout) -> Data:
@@ -70,36 +92,3 @@ def workload(setup: Setup, holdout: Holdout) -> Workload:
         reranks=bool(holdout.pool),
         entries=sum(rows.nnz for rows in tower_inputs(setup.encoder, holdout).values()),
     )
-
-
-def make_ranker(
-    setup: Setup, holdout: Holdout, k: int | None = None
-) -> Callable[[Tree | str, Model], Ranking]:
-    """The top K of each user who has a held-out item, as they would be served."""
-    k = k or setup.k
-    as_served = cold.as_served(holdout, setup.encoder, k)
-    lexical = holdout.lexical if setup.reads_lexical else None
-    features = item_features(holdout.train)
-    catalogue = to_catalogue(holdout.excluded, features, holdout.ranked, lexical, holdout.copies)
-
-    def ranker(metric: Tree | str, model: Model) -> Ranking:
-        _, scorer = setup.model(metric)
-        blocks = setup.route.blocks()
-        return as_served(lambda users: rank(scorer, metric, model, catalogue, users, k, blocks))
-
-    return ranker
-
-
-def make_judge(setup: Setup, holdout: Holdout) -> Judge:
-    users = judged_users(holdout.held_out)
-    if not len(users):
-        raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
-    relevant = holdout.held_out[users]
-    ideal = ideal_gains(relevant, setup.k)
-    ranker, mrr = make_ranker(setup, holdout), holdout.by_query
-
-    def judge(job: Job, model: Model) -> PerUser | None:
-        top = ranker(job.candidate.metric, model)
-        return measure(top.items, relevant, setup.k, ideal, mrr=mrr) if top.finite else None
-
-    return judge

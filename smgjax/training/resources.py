@@ -14,10 +14,15 @@ from smgjax.models.interactions import Products
 from smgjax.ranking.full import Blocks
 from smgjax.training.config import ComputeConfig
 from smgjax.training.limits import USABLE_SHARE, cores, usable_host_bytes
-from smgjax.training.schedules import RANKINGS_ON_A_DEVICE, Cores, Devices, Schedule
+from smgjax.training.schedules import Cores, Devices, Schedule
 
 _LARGEST_DENSE_GRAPH = 2**25
 _GIGABYTE = 2**30
+_GROUP_FLOATS = {"cpu": (2**19, 2**21), "accelerator": (2**22, 2**22)}
+"""The floats in the batches of the smallest and of the largest group under `vmap`. A smaller one
+saves less than its compilation costs. A larger one leaves the cache, and mixes short tapes with
+long ones."""
+_GROUPS_ON_AN_ACCELERATOR = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,8 +117,8 @@ def candidate_bytes(route: Route, work: Workload) -> int:
     table = (work.users + work.items) * work.dimensions * (not work.frozen)
     batch = work.rows * work.dimensions
     floats = (8 if route.kernels != "jax" else 12) * table + 4 * batch
-    if route.kernels != "native":
-        floats += 3 * (work.operations + 4) * batch
+    if route.kernels != "native":  # A CPU runs a tape in small blocks, so tracing takes the most.
+        floats += (work.operations if route.backend == "cpu" else 3 * (work.operations + 4)) * batch
     if route.products(work.users, work.items) == "edges" and work.propagates:
         floats += 2 * work.pairs * work.dimensions * (route.backend == "cpu")
     if work.entries:
@@ -125,9 +130,13 @@ def candidate_bytes(route: Route, work: Workload) -> int:
 def shared_bytes(route: Route, work: Workload) -> int:
     """An estimate of the memory on each device that does not grow with the candidates."""
     dense = work.users * work.items * (route.products(work.users, work.items) == "dense")
-    rankings = RANKINGS_ON_A_DEVICE if route.schedule == "vmap" else 0
+    rankings = _groups_in_flight(route) if route.schedule == "vmap" else 0
     content = 4 * work.entries + work.frozen * (work.users + work.items) * work.dimensions
     return 4 * (12 * work.pairs + dense + content + rankings * _ranking_floats(route, work))
+
+
+def _groups_in_flight(route: Route) -> int:
+    return max(1, cores() // route.devices) if route.backend == "cpu" else _GROUPS_ON_AN_ACCELERATOR
 
 
 def _ranking_floats(route: Route, work: Workload) -> int:
@@ -151,9 +160,16 @@ def choose_schedule(config: ComputeConfig, route: Route, work: Workload, wanted:
     if route.schedule == "cores":
         workers = config.in_flight or (min(cores(), room) if route.backend == "cpu" else 1)
         return Cores(workers, cores(), native=route.kernels != "jax")
-    per_device = max(1, -(-wanted // (route.processes * route.devices)))
-    groups = -(-per_device // (least if config.in_flight else room))
-    return Devices(tuple(jax.local_devices()), -(-per_device // groups))
+    wanted = max(1, -(-wanted // (route.processes * route.devices)))
+    room_in_flight = least if config.in_flight else room
+    floats = _GROUP_FLOATS.get(route.backend, _GROUP_FLOATS["accelerator"])
+    smallest, largest = (max(1, round(x / (work.rows * work.dimensions))) for x in floats)
+    buckets = [-(-wanted // -(-wanted // min(largest, room_in_flight)))]
+    while buckets[0] >= 2 * smallest:
+        buckets.insert(0, -(-buckets[0] // 2))
+    workers = min(_groups_in_flight(route), room_in_flight // buckets[-1])
+    keeps_states = room >= workers * buckets[-1] + wanted
+    return Devices(tuple(jax.local_devices()), tuple(buckets), workers, keeps_states)
 
 
 def usable_bytes(route: Route) -> int:

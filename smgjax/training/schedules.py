@@ -13,6 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from smgjax.kernels import build
+from smgjax.models.scorer import FormulaScorer
 from smgjax.ranking.full import Model
 from smgjax.training.trainer import Data, Spec, State, Trainer
 
@@ -21,8 +22,6 @@ T = TypeVar("T")
 _AXIS = "candidates"
 _STEPS_IN_A_CALL = 256
 """A call cannot be interrupted, so calls are kept short."""
-RANKINGS_ON_A_DEVICE = 2
-"""While the host prepares or measures one ranking, the device works on another."""
 
 
 class StoppedError(Exception):
@@ -39,8 +38,8 @@ class Group(NamedTuple):
 
 
 class Schedule(Protocol):
-    @property
-    def group_size(self) -> int: ...
+    def group_size(self, jobs: int, trainer: Trainer) -> int:
+        """How many of so many jobs, which share that trainer, advance together."""
 
     def map(self, tasks: Sequence[Callable[[threading.Event], T]]) -> Iterator[T]:
         """Runs tasks, each of which trains a group until the event is set."""
@@ -64,6 +63,23 @@ _advance = jax.jit(Trainer.advance, static_argnums=0, donate_argnums=3)
 _model = jax.jit(Trainer.model, static_argnums=0)
 
 
+def _in_threads(
+    tasks: Sequence[Callable[[threading.Event], T]], workers: int, left: Callable[[int], None]
+) -> Iterator[T]:
+    """Results as they come. `left` is told how many tasks remain."""
+    stop = threading.Event()
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        try:
+            left(len(tasks))
+            futures = concurrent.futures.as_completed([pool.submit(task, stop) for task in tasks])
+            for done, future in enumerate(futures, 1):
+                left(len(tasks) - done)
+                yield future.result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
 @dataclasses.dataclass(frozen=True)
 class Cores:
     """A thread for each candidate in flight. Cores that are left idle help the kernels."""
@@ -71,22 +87,12 @@ class Cores:
     workers: int
     cores: int
     native: bool
-    group_size = 1
+
+    def group_size(self, jobs: int, trainer: Trainer) -> int:
+        return 1
 
     def map(self, tasks: Sequence[Callable[[threading.Event], T]]) -> Iterator[T]:
-        stop = threading.Event()
-        with concurrent.futures.ThreadPoolExecutor(self.workers) as pool:
-            try:
-                self._share_cores(len(tasks))
-                futures = concurrent.futures.as_completed(
-                    [pool.submit(each, stop) for each in tasks]
-                )
-                for done, future in enumerate(futures, 1):
-                    self._share_cores(len(tasks) - done)
-                    yield future.result()
-            finally:
-                stop.set()
-                pool.shutdown(cancel_futures=True)
+        return _in_threads(tasks, self.workers, self._share_cores)
 
     def each(self, function: Callable[[int], T], indices: Sequence[int]) -> list[T]:
         return list(map(function, indices))
@@ -122,60 +128,83 @@ class Cores:
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """`jit` over `shard_map` over `vmap`. Short groups are padded, so one program serves all.
+    """`jit` over `shard_map` over `vmap`, with members dealt to the devices in turn.
 
-    Members are dealt to the devices in turn, so that neighbours are ranked at the same time.
+    Attributes:
+        buckets: The members on each device that a group of tapes is padded to, in rising order.
+            Each is compiled once. Other scorers are compiled for the jobs at hand.
+        workers: Groups in flight. While the host reads one's loop counter, another's kernels run.
+        keeps_states: Whether the devices have room for the states that wait for a later round.
     """
 
     devices: tuple[Any, ...]
-    per_device: int
-
-    @property
-    def group_size(self) -> int:
-        return len(self.devices) * self.per_device
+    buckets: tuple[int, ...]
+    workers: int = 1
+    keeps_states: bool = True
 
     @property
     def mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), (_AXIS,), axis_types=(AxisType.Auto,))
 
+    def group_size(self, jobs: int, trainer: Trainer) -> int:
+        most = len(self.devices) * self.buckets[-1]
+        return most if isinstance(trainer.scorer, FormulaScorer) else -(-jobs // -(-jobs // most))
+
     def map(self, tasks: Sequence[Callable[[threading.Event], T]]) -> Iterator[T]:
-        return (task(threading.Event()) for task in tasks)
+        return _in_threads(tasks, self.workers, lambda _: None)
 
     def each(self, function: Callable[[int], T], indices: Sequence[int]) -> list[T]:
-        threads = RANKINGS_ON_A_DEVICE * len(self.devices)
-        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        with concurrent.futures.ThreadPoolExecutor(len(self.devices)) as pool:
             return list(pool.map(function, indices))
 
     def start(
         self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
     ) -> Group:
+        size = -(-len(specs) // len(self.devices))
+        if isinstance(trainer.scorer, FormulaScorer):
+            size = next(bucket for bucket in self.buckets if bucket >= size)
         data = jax.device_put(data, NamedSharding(self.mesh, PartitionSpec()))
-        spec = self._stack(specs)
-        state = self._stack(states) if states else mapped_init(trainer, self.mesh)(data, spec)
+        spec = self._sharded(specs, size, lambda members, _: _stack_on_host(members))
+        if states is None:
+            return Group(trainer, data, spec, mapped_init(trainer, self.mesh)(data, spec))
+        state = self._sharded(states, size, lambda *placed: _stack(jax.device_put(*placed)))
         return Group(trainer, data, spec, state)
 
-    def _stack(self, members: Sequence[T]) -> T:
-        padded = [*members, *[members[0]] * (self.group_size - len(members))]
-        count = len(self.devices)
-        dealt = [member for device in range(count) for member in padded[device::count]]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *dealt)
-        return jax.device_put(stacked, NamedSharding(self.mesh, PartitionSpec(_AXIS)))
+    def _sharded(self, members: Sequence[T], size: int, stack: Callable[[list[T], Any], T]) -> T:
+        """The members and copies of the first, `size` on each device."""
+        count, sharding = len(self.devices), NamedSharding(self.mesh, PartitionSpec(_AXIS))
+        padded = [*members, *[members[0]] * (count * size - len(members))]
+        shards = [
+            jax.device_put(stack(padded[first::count], device), device)
+            for first, device in enumerate(self.devices)
+        ]
+
+        def join(*arrays: jax.Array) -> jax.Array:
+            shape = count * size, *arrays[0].shape[1:]
+            return jax.make_array_from_single_device_arrays(shape, sharding, list(arrays))
+
+        return jax.tree.map(join, *shards)
 
     def advance(self, group: Group, epochs: int, stop: threading.Event) -> Group:
         epoch, state = mapped_epoch(group.trainer, self.mesh), group.state
-        for _ in range(epochs):  # Each call is queued without waiting for the one before it.
-            state = epoch(group.data, group.spec, state)
+        for _ in range(epochs):
+            if stop.is_set():
+                raise StoppedError
+            state = jax.block_until_ready(epoch(group.data, group.spec, state))
         return group._replace(state=state)
 
     def model(self, group: Group, index: int) -> Model:
         """The model, on the device that trained it, so that each device ranks its own."""
-        place, device = divmod(index, len(self.devices))
-        data, state = _shard((group.data, group.state), self.devices[device])
-        return _member_model(group.trainer, data, state, place)
+        device = self.devices[index % len(self.devices)]
+        return _exact_model(group.trainer, _shard(group.data, device), self._member(group, index))
 
     def state(self, group: Group, index: int) -> State:
+        state = self._member(group, index)
+        return state if self.keeps_states else jax.device_get(state)
+
+    def _member(self, group: Group, index: int) -> State:
         place, device = divmod(index, len(self.devices))
-        return jax.device_get(_member(_shard(group.state, self.devices[device]), place))
+        return _take(_shard(group.state, self.devices[device]), place)
 
 
 def _over_candidates(function: Callable[..., State], arguments: int, mesh: Mesh) -> Any:
@@ -197,7 +226,7 @@ def mapped_init(trainer: Trainer, mesh: Mesh) -> Any:
 
 @functools.lru_cache(maxsize=32)
 def mapped_epoch(trainer: Trainer, mesh: Mesh) -> Any:
-    """One epoch of a whole group: a `lax.scan` with no branch and no visit to the host."""
+    """One epoch of a whole group: a `lax.scan` with no branch on a candidate."""
 
     def epoch(data: Data, spec: Spec, state: State) -> State:
         return trainer.advance(data, spec, state, trainer.epoch_steps(data))
@@ -212,12 +241,21 @@ def _shard(arrays: T, device: Any) -> T:
     return jax.tree.map(local, arrays)
 
 
+def _stack_on_host(members: Sequence[T]) -> T:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *members)
+
+
 @jax.jit
-def _member(states: State, place: int) -> State:
-    return jax.tree.map(lambda leaf: jnp.take(leaf, place, axis=0), states)
+def _stack(members: Sequence[T]) -> T:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *members)
+
+
+@jax.jit
+def _take(states: State, place: int) -> State:
+    return jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, place, 0, False), states)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _member_model(trainer: Trainer, data: Data, states: State, place: int) -> Model:
+def _exact_model(trainer: Trainer, data: Data, state: State) -> Model:
     with jax.default_matmul_precision("highest"):  # An accelerator's default keeps three digits.
-        return trainer.model(data, _member(states, place))
+        return trainer.model(data, state)

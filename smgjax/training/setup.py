@@ -7,13 +7,14 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
 from smgjax.metrics.language import Language
 from smgjax.metrics.scaling import scaled, split_scale
+from smgjax.metrics.tracing import shape_of
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.models.encoder import Encoder
 from smgjax.models.frozen import Frozen
 from smgjax.models.losses import LOSSES, NONE, Loss
 from smgjax.models.registry import BASELINES, ENCODERS
 from smgjax.models.sampler import Sampler
-from smgjax.models.scorer import FormulaScorer, Scorer
+from smgjax.models.scorer import FormulaScorer, Scorer, TracedScorer
 from smgjax.models.tables import propagates
 from smgjax.models.towers import TowerEncoder
 from smgjax.settings import lookup
@@ -86,16 +87,18 @@ class Setup:
         stopping = Stopping(self.recipe.validate_every, self.recipe.patience)
         return Job(candidate, seed, self.recipe.epochs, stopping)
 
-    def trainer(self, candidate: Candidate) -> Trainer:
-        """Formulas under one loss all have the same trainer."""
-        encoder, scorer = self.model(candidate.metric, lockstep=self.route.schedule == "vmap")
+    def trainer(self, candidate: Candidate, *, traced: bool = False) -> Trainer:
+        """Formulas under one loss all have the same trainer or, if traced, those of one shape."""
+        encoder, scorer = self.model(candidate.metric)
+        if traced and isinstance(candidate.metric, Tree):
+            scorer = TracedScorer(shape_of(candidate.metric))
         sizes = self.dimensions, self.recipe.batch_size, self.recipe.fixed_steps
         return Trainer(encoder, scorer, self.losses[candidate.loss], self.sampler, *sizes)
 
-    def model(self, metric: Tree | str, *, lockstep: bool = False) -> tuple[Encoder, Scorer]:
+    def model(self, metric: Tree | str) -> tuple[Encoder, Scorer]:
         if isinstance(metric, str):
             return lookup("baseline", metric, BASELINES)(self.encoder)
-        return self.encoder, FormulaScorer(self.language, self.route.kernels == "native", lockstep)
+        return self.encoder, FormulaScorer(self.language, self.route.kernels == "native")
 
 
 def set_up(

@@ -13,7 +13,7 @@ from smgjax.ranking.cold import by_popularity
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import ideal_gains, judged_users, measure
 from smgjax.training.jobs import Fit, Job, Outcome
-from smgjax.training.population import make_judge
+from smgjax.training.judging import make_judge
 from smgjax.training.setup import Setup
 from smgjax.training.subsets import limit_judged
 

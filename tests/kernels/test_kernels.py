@@ -123,7 +123,7 @@ def test_top_k_is_its_reference_exactly_on_ties_and_on_scores_that_are_not_finit
 
     @jax.jit
     def reference(query):
-        return blocked.top_k(lambda u: trace(tree)(u[:, None], items), query, 9, 2)
+        return blocked.top_k(lambda u: trace(tree)(u[:, None], items), (query.users,), query, 9, 2)
 
     expected = reference(blocked.Query(users, items, features, *seen, jnp.int32(count)))
     found = checks.native_top_k(to_circuit(tree, expand=True), world, 9, count)

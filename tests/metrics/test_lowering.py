@@ -12,10 +12,11 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.circuit import is_primitive, to_circuit
 from smgjax.metrics.factoring import factor, is_product, needs_pair_vectors
 from smgjax.metrics.hoisting import hoist
+from smgjax.metrics.interpreter import score
 from smgjax.metrics.language import PAPER, WIDE, Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
-from smgjax.metrics.sampling import random_tree
+from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
 from smgjax.metrics.tape import Machine
 from smgjax.metrics.tracing import MAX_LEARNED, FormulaParams, trace, with_learned_values
 from smgjax.metrics.tree import Kind, Operator
@@ -62,10 +63,10 @@ def with_gradient(score, u, v, params, features, slopes):
 
 @functools.cache
 def interpreter(lockstep):
-    machine = Machine(OWN.operators, 12, lockstep)
+    machine = Machine(OWN.operators, 12)
 
     def run(tape, *arguments):
-        return with_gradient(lambda u, v, p, f: machine.score(tape, p, u, v, f), *arguments)
+        return with_gradient(lambda u, v, p, f: score(machine, tape, p, u, v, f), *arguments)
 
     return jax.jit(jax.vmap(run, (0, *[None] * 5)) if lockstep else run)
 
@@ -99,6 +100,31 @@ def test_a_tape_stays_finite_at_zero_and_at_equal_vectors(lockstep):
     for tree, result in zip(TREES, results, strict=True):
         if not {op.POWER, LOG} & {node.operator for _, node in tree.walk()}:
             assert all(np.isfinite(each).all() for each in jax.tree.leaves(result)), to_text(tree)
+
+
+@pytest.mark.parametrize("language", [PAPER, WIDE], ids=["paper", "wide"])
+def test_a_staged_tape_in_uneven_blocks_gives_the_value_and_the_gradient(language):
+    """An operator that mixes kinds, as `MIX` does, puts a tape in one stage. These have more."""
+    machine, rng = Machine(language.operators, 12), np.random.default_rng(0)
+    assert len(machine.stages) > 1
+    trees = [random_tree_of_any_size(rng, language) for _ in range(60)]
+    tapes = [machine.encode(to_circuit(tree, expand=False))[0] for tree in trees]
+    u, v, params, features, slopes = inputs()
+    copies = 151  # More pairs than two blocks hold.
+    many = jnp.tile(u, (2 * copies, 1)), jnp.tile(v, (1, 2 * copies, 1))
+    rest = jnp.tile(features, (1, 2 * copies, 1)), jnp.tile(slopes, 2 * copies)
+
+    def run(tape):
+        taped = functools.partial(score, machine, tape)
+        return with_gradient(lambda u, v, p, f: taped(p, u, v, f), *many, params, *rest)
+
+    found = jax.jit(jax.vmap(run))(jax.tree.map(lambda *parts: np.stack(parts), *tapes))
+    values, (of_u, of_v, of_params) = jax.device_get(found)
+    telling = 0
+    for i, tree in enumerate(trees):
+        shared = FormulaParams(*(each[i] / (2 * copies) for each in of_params))
+        telling += check(tree, values[i, :, -6:], (of_u[i, -6:], of_v[i, :, :6], shared))
+    assert telling >= 45
 
 
 def test_a_trace_gives_the_value_and_the_gradient():

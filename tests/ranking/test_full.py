@@ -13,9 +13,9 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.language import WIDE, Language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
-from smgjax.metrics.tracing import initial_params
+from smgjax.metrics.tracing import initial_params, shape_of
 from smgjax.metrics.tree import Kind, Operator
-from smgjax.models.scorer import FormulaScorer, Scorer
+from smgjax.models.scorer import FormulaScorer, Scorer, TracedScorer
 from smgjax.ranking import blocked, full
 from smgjax.ranking.full import Blocks, Catalogue, Model
 from smgjax.ranking.measures import measure
@@ -46,7 +46,7 @@ class OwnScorer(Scorer):
 
 
 def by_products(scorer, tree):
-    return bool(full._shortcut(scorer, tree).used)
+    return full._factored_form(scorer, tree) is not None
 
 
 def with_scores(world, scores):
@@ -64,8 +64,7 @@ def test_random_formulas_agree_with_brute_force_and_with_blocked_ranking(
     assert sum(by_products(scorer, tree) for tree in trees) >= 30
     tops = [world.rank(scorer, tree, K) for tree in trees]
 
-    unused = full._shortcut(scorer, DOT)._replace(used=np.False_)
-    monkeypatch.setattr(full, "_shortcut", lambda *_: unused)
+    monkeypatch.setattr(full, "_factored_form", lambda *_: None)
     identical = 0
     for tree, top in zip(trees, tops, strict=True):
         truth = *world.scores(tree), world.seen, to_text(tree)
@@ -113,27 +112,52 @@ def test_a_factored_form_that_overflows_is_not_believed(world, scorer):
     np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K))
 
 
-@pytest.mark.parametrize("doubtful", [False, True])
-def test_nothing_is_scored_again_unless_a_user_is_in_doubt(doubtful):
-    calls = []
+@pytest.mark.parametrize("in_doubt", [0, 1])
+def test_only_the_users_in_doubt_are_scored_again(world, scorer, in_doubt, monkeypatch):
+    counts, direct, tree = [], full._direct, parse("-l2_distance(u, v)")
+    monkeypatch.setattr(full, "_direct", lambda *args: counts.append(args[-1]) or direct(*args))
+    world.users[:in_doubt] += 1e4
+    world.items[: 50 * in_doubt] += 1e4
+    top = world.rank(scorer, tree, K)
+    np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K))
+    assert counts == [1] * in_doubt
 
-    def on_host(users):
-        calls.append(users)
-        return np.float32([[1, 3, 2]] * 2)
 
-    def direct(query):
-        shape = jax.ShapeDtypeStruct((2, 3), jnp.float32)
-        return blocked.top_k(lambda u: jax.pure_callback(on_host, shape, u), query, 1, 2)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "learned(2) * dot(u, hadamard(weights, v)) / l2_norm(v) ** 0.5 - 0.3 * popularity",
+        "cos(u, v) - l1_norm(add(project(u, v), sub(hadamard(u, v), ones)))",
+        "1 / l2_distance(u, v)",
+        "l2_norm(v)",
+        "-peak(u, v)",
+    ],
+)
+def test_a_traced_formula_ranks_as_brute_force_does(world, text):
+    tree = parse(text, [PEAK])
+    scorer = TracedScorer(shape_of(tree))
+    assert by_products(scorer, tree) == ("peak" not in text)
+    top = world.rank(scorer, tree, K, UNEVEN)
+    scores = world.scores(tree, extra={"peak": lambda a, b: (a * b).max(axis=-1)})[0]
+    np.testing.assert_array_equal(top.items, best(scores, world.seen, K))
 
-    empty = jnp.zeros((2, 2), int), jnp.zeros(1, int), jnp.int32(2)
-    query = blocked.Query(jnp.ones((2, 1)), jnp.ones((3, 1)), jnp.ones((3, 1)), *empty)
-    redo = jax.jit(full._redo, static_argnums=0)
-    items, _, _ = redo(direct, query, blocked.nothing(2, 1), jnp.array([False, doubtful]))
-    assert items[:, 0].tolist() == [-1, 1 if doubtful else -1] and len(calls) == doubtful
+
+def test_an_l1_norm_of_both_vectors_needs_no_vector_for_a_pair():
+    texts = ["-l1_distance(u, v)", "l1_norm(add(project(u, v), hadamard(u, v)))"]
+    assert all(by_products(FormulaScorer(WIDE), parse(text)) for text in texts)
+
+
+@pytest.mark.parametrize("levels", [3, 10_000], ids=["tied", "distinct"])
+def test_the_top_of_many_items_is_found_among_their_best_runs(levels):
+    scores = np.random.default_rng(0).integers(levels, size=(9, 1003)).astype(np.float32)
+    values, items = jax.jit(blocked._largest, static_argnums=1)(scores, K)
+    np.testing.assert_array_equal(items, np.argsort(-scores, kind="stable")[:, :K])
+    np.testing.assert_array_equal(values, -np.sort(-scores)[:, :K])
 
 
 def test_a_new_formula_compiles_nothing(world, scorer, caplog):
-    world.rank(scorer, DOT, K)
+    close = world._replace(users=world.users + 1e4, items=world.items + 1e4)
+    close.rank(scorer, parse("-l2_distance(u, v)"), K)  # By products, and then directly.
     with jax.log_compiles():
         for tree in [*random_trees(20, seed=2), parse("3"), parse("-l1_distance(u, v)")]:
             world.rank(scorer, tree, K)
@@ -202,7 +226,7 @@ def test_k_above_the_number_of_items_in_the_smallest_blocks(native):
 
 def test_uneven_blocks_give_the_same_top(world, native):
     for tree in map(parse, ["dot(u, v)", "-l2_distance(u, v)", "-l1_distance(u, v)"]):
-        top = world.rank(FormulaScorer(SMALL, native, lockstep=True), tree, K, UNEVEN)
+        top = world.rank(FormulaScorer(SMALL, native), tree, K, UNEVEN)
         np.testing.assert_array_equal(top.items, best(world.scores(tree)[0], world.seen, K))
 
 
@@ -214,14 +238,14 @@ def test_a_scorer_of_the_users_own(world, blocks):
 
 
 def test_an_operator_of_the_users_own(world):
-    top = world.rank(FormulaScorer(SMALL, lockstep=True), parse("-peak(u, v)", [PEAK]), K, UNEVEN)
+    top = world.rank(FormulaScorer(SMALL), parse("-peak(u, v)", [PEAK]), K, UNEVEN)
     scores = -(world.users[:, None] * world.items).max(axis=-1)
     np.testing.assert_array_equal(top.items, best(scores, world.seen, K))
 
 
 @pytest.mark.slow
 def test_a_large_ranking_stays_under_two_gigabytes(scorer):
-    """Counts the buffers of the compiled program, which is the same one for every formula."""
+    """Counts the buffers of the compiled programs, which are the same for every formula."""
     users, items, tree = 1024, 100_000, parse("l1_norm(add(u, v))")
 
     def floats(*shape):
@@ -232,13 +256,12 @@ def test_a_large_ranking_stays_under_two_gigabytes(scorer):
 
     model = Model(floats(users, 64), floats(items, 64), initial_params(64))
     catalogue = Catalogue(ints(items), floats(items, 1), ints(users + 1), ints(100 * users))
-    formula = scorer.encode(tree), full._shortcut(scorer, tree)
-    lowered = full._rank_block.lower(
-        scorer, 20, Blocks(), *formula, model, catalogue, ints(users), ints()
-    )
-    sizes = lowered.compile().memory_analysis()
-    total = sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + sizes.output_size_in_bytes
-    assert 4 * 64 * items < total < 2**30  # The other gigabyte is left for Python and JAX.
+    given = scorer, 20, Blocks(), scorer.encode(tree), model, catalogue, ints(users), ints()
+    form = full._factored_form(scorer, parse("-l2_distance(u, v)"))
+    for lowered in full._direct.lower(*given), full._shortlisted.lower(*given, form):
+        sizes = lowered.compile().memory_analysis()
+        total = sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + sizes.output_size_in_bytes
+        assert 4 * 64 * items < total < 2**30  # The other gigabyte is left for Python and JAX.
 
 
 def test_no_users_give_an_empty_ranking(world, scorer):

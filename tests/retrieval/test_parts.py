@@ -15,7 +15,8 @@ from smgjax.metrics.parsing import parse
 from smgjax.training import references
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Job, fit_all
-from smgjax.training.population import make_fit, make_ranker
+from smgjax.training.judging import make_ranker
+from smgjax.training.population import make_fit
 from smgjax.training.setup import set_up
 from tests.models.oracle import communities
 

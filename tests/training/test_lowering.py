@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
 
+from smgjax.metrics.tree import Tree
 from smgjax.models.interactions import to_interactions
 from smgjax.training.fitting import to_spec
 from smgjax.training.population import to_data
@@ -31,7 +32,7 @@ def primitives(jaxpr):
 )
 def test_an_epoch_lowers_for_cuda_and_tpu_with_no_branch_or_callback(encoder, metric, products):
     setup, job = world.setup_for(world.ROUTES["vmap"], encoder=encoder), world.job(metric)
-    trainer, mesh = setup.trainer(job.candidate), Devices(tuple(jax.devices()[:1]), 3).mesh
+    trainer, mesh = setup.trainer(job.candidate), Devices(tuple(jax.devices()[:1]), (3,)).mesh
     train = world.HOLDOUT.train
     data = to_data(setup, world.HOLDOUT)._replace(interactions=to_interactions(train, products))
     spec = jax.tree.map(lambda leaf: np.stack([leaf] * 3), to_spec(trainer, job))
@@ -45,7 +46,8 @@ def test_an_epoch_lowers_for_cuda_and_tpu_with_no_branch_or_callback(encoder, me
     leaves = jax.tree.leaves((data, spec, state))
     used = set(primitives(epoch.trace(*leaves).jaxpr.jaxpr))
     assert {"shard_map", "scan", "random_bits"} <= used
-    assert not {each for each in used if re.search("^(cond|while|psum|all_)|callback|ffi", each)}
+    assert not {each for each in used if re.search("^(cond|psum|all_)|callback|ffi", each)}
+    assert ("while" in used) == isinstance(job.candidate.metric, Tree), "Only a tape has a loop."
     for platform in ("cuda", "tpu"):
         exported = jax.export.export(epoch, platforms=[platform])(*leaves)
         assert exported.platforms == (platform,)

@@ -7,6 +7,7 @@ import pytest
 from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.language import PAPER
+from smgjax.metrics.parsing import parse
 from smgjax.training import resources
 from smgjax.training.config import ComputeConfig
 from smgjax.training.fitting import to_spec
@@ -42,30 +43,39 @@ def test_work_that_cannot_fit_is_refused_with_the_estimate_and_the_flag(route):
 
 def test_too_many_in_flight_are_refused(room_for):
     room_for(3)
-    assert choose_schedule(ComputeConfig(in_flight=3), GPU, LASTFM, 9).group_size == 3
+    schedule = choose_schedule(ComputeConfig(in_flight=3), GPU, LASTFM, 9)
+    assert (schedule.buckets, schedule.workers) == ((3,), 1)
     with pytest.raises(SmgjaxError, match=r"GB can be used\. Lower --in_flight"):
         choose_schedule(ComputeConfig(in_flight=4), GPU, LASTFM, 9)
 
 
 @pytest.mark.parametrize(
-    ("room", "devices", "processes", "wanted", "per_device"),
+    ("room", "devices", "processes", "wanted", "per_device", "workers"),
     [
-        (100, 1, 1, 35, 35),
-        (30, 1, 1, 35, 18),
-        (1, 1, 1, 35, 1),
-        (100, 4, 1, 35, 9),
-        (8, 4, 1, 35, 5),
-        (100, 4, 2, 35, 5),
-        (100, 4, 1, 1, 1),
-        (100, 1, 1, 0, 1),
+        (100, 1, 1, 35, 9, 3),
+        (20, 1, 1, 35, 9, 2),
+        (8, 1, 1, 35, 7, 1),
+        (1, 1, 1, 35, 1, 1),
+        (100, 4, 1, 35, 9, 3),
+        (8, 4, 1, 35, 5, 1),
+        (100, 4, 2, 35, 5, 3),
+        (100, 4, 1, 1, 1, 3),
+        (100, 1, 1, 0, 1, 3),
     ],
 )
 def test_groups_are_even_and_follow_the_memory(
-    room_for, room, devices, processes, wanted, per_device
+    room_for, room, devices, processes, wanted, per_device, workers
 ):
     route = dataclasses.replace(GPU, devices=devices, processes=processes)
     room_for(room, route)
-    assert choose_schedule(ComputeConfig(), route, LASTFM, wanted).per_device == per_device
+    schedule = choose_schedule(ComputeConfig(), route, LASTFM, wanted)
+    assert (schedule.buckets[-1], schedule.workers) == (per_device, workers)
+
+
+def test_states_wait_on_the_device_only_where_there_is_room(room_for):
+    for room in 30, 100:
+        room_for(room)
+        assert choose_schedule(ComputeConfig(), GPU, LASTFM, 35).keeps_states == (room == 100)
 
 
 def test_a_cpu_trains_one_candidate_on_each_core_as_far_as_memory_allows(room_for):
@@ -89,11 +99,13 @@ def test_a_large_graph_is_not_held_dense():
 def test_the_estimate_covers_what_xla_allocates():
     holdout = Holdout(*[sparse(small_matrix(300, 500))] * 2)
     setup = world.setup_for(world.ROUTES["vmap"], PAPER, dimensions=64, batch_size=2048, loss="bpr")
-    job, data = world.job(world.FORMULAS[0]), to_data(setup, holdout)
-    trainer, mesh = setup.trainer(job.candidate), Devices(tuple(jax.devices()[:1]), 4).mesh
-    spec = jax.tree.map(lambda leaf: np.stack([leaf] * 4), to_spec(trainer, job))
-    state = jax.eval_shape(mapped_init(trainer, mesh), data, spec)
-    stats = mapped_epoch(trainer, mesh).lower(data, spec, state).compile().memory_analysis()
-    allocated = (stats.temp_size_in_bytes + stats.output_size_in_bytes) / 4
+    text = "cos(add(unit(u), project(u, v)), hadamard(unit(sub(u, v)), project(v, add(u, v))))"
+    job, data = world.job(parse(text)), to_data(setup, holdout)
+    mesh, allocated = Devices(tuple(jax.devices()[:1]), (4,)).mesh, 0
+    for trainer in (setup.trainer(job.candidate, traced=traced) for traced in (False, True)):
+        spec = jax.tree.map(lambda leaf: np.stack([leaf] * 4), to_spec(trainer, job))
+        state = jax.eval_shape(mapped_init(trainer, mesh), data, spec)
+        stats = mapped_epoch(trainer, mesh).lower(data, spec, state).compile().memory_analysis()
+        allocated = max(allocated, (stats.temp_size_in_bytes + stats.output_size_in_bytes) / 4)
     estimate = resources.candidate_bytes(setup.route, workload(setup, holdout))
     assert allocated <= estimate <= 3 * allocated

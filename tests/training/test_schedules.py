@@ -12,9 +12,13 @@ import pytest
 from smgjax.metrics.language import covering
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.sampling import random_tree_of_any_size
+from smgjax.models.scorer import FormulaScorer, TracedScorer
+from smgjax.training import population as training
+from smgjax.training.fitting import to_spec
 from smgjax.training.jobs import Stopping, fit_all
 from smgjax.training.outcomes import from_bytes
-from smgjax.training.population import make_fit
+from smgjax.training.population import choose_trainers, make_fit, to_data
+from smgjax.training.schedules import Devices
 from tests.training import world
 from tests.training.world import FORMULAS, HOLDOUT, ROUTES, assert_agree, fit_for, job, population
 
@@ -42,6 +46,61 @@ def test_an_operator_with_no_kernel_runs_in_jax_beside_the_native_tables():
     assert (setup.route.kernels, setup.route.reason) == ("mixed", "cube has no kernel")
     found = fit_all(make_fit(setup, HOLDOUT, 1), [job(formula)])
     assert_agree(found, fit_all(fit_for("native"), [job(FORMULAS[3])]))
+
+
+@pytest.fixture
+def always_traced(monkeypatch):
+    monkeypatch.setitem(training.WORTH_TRACING, "cpu", 0)
+
+
+@pytest.mark.parametrize("route", ["jax", "vmap"])
+def test_a_traced_formula_trains_as_its_tape_does_and_its_numbers_are_data(
+    route, request, compilations
+):
+    def jobs(scale):
+        text = f"learned(3) * cos(u, hadamard(weights, v)) - l1_distance(u, scale(v, {scale}))"
+        return [job(parse(text), seed) for seed in range(2)]
+
+    taped = [fit_all(fit_for(route), jobs(scale)) for scale in (0.5, 2)]
+    request.getfixturevalue("always_traced")
+    compilations.clear()
+    assert_agree(fit_all(fit_for(route), jobs(0.5)), taped[0])
+    assert compilations
+    compilations.clear()
+    assert_agree(fit_all(fit_for(route), jobs(2)), taped[1])
+    assert not compilations
+
+
+@every_route
+def test_only_what_is_trained_for_long_is_traced_and_never_beside_the_kernels(route):
+    setup = world.setup_for(ROUTES[route])
+    long = [job(parse(f"dot(u, scale(v, {n + 2}))"), n, epochs=4000) for n in range(50)]
+    stops = job(FORMULAS[2], epochs=10**6, stopping=Stopping(2, 6))
+    trainers = choose_trainers(setup, to_data(setup, HOLDOUT), [job(DOT), stops, *long])
+    kinds = [type(trainer.scorer) for trainer in trainers]
+    assert (
+        kinds == [FormulaScorer] * 2 + [FormulaScorer if route == "native" else TracedScorer] * 50
+    )
+    assert len(set(trainers[2:])) == 1
+
+
+@pytest.mark.parametrize(("jobs", "padded"), [(1, 2), (3, 4), (4, 4), (5, 8)])
+def test_a_group_is_padded_to_the_next_bucket(jobs, padded):
+    setup, schedule = world.setup_for(ROUTES["vmap"]), Devices(tuple(jax.devices()[:1]), (2, 4, 8))
+    data = to_data(setup, HOLDOUT)
+    for traced, size in (False, padded), (True, jobs):
+        trainer = setup.trainer(job(DOT).candidate, traced=traced)
+        state = jax.eval_shape(trainer.init, data, spec := to_spec(trainer, job(DOT)))
+        states = [jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), state)] * jobs
+        assert schedule.start(trainer, data, [spec] * jobs, states).state.step.shape == (size,)
+
+
+def test_under_vmap_a_state_stays_on_the_device_and_the_device_measures_as_the_host_does():
+    lean = [dataclasses.replace(each, keep=frozenset({"state"})) for each in population()]
+    on_device, on_host = (fit_all(fit_for("vmap"), jobs) for jobs in (lean, population()))
+    for found, expected in zip(on_device, on_host, strict=True):
+        assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(found.state))
+        assert found.measures == pytest.approx(expected.measures, abs=1e-6)
 
 
 FOUR_DEVICES = """
@@ -95,9 +154,10 @@ def test_a_candidate_that_becomes_nan_is_marked_and_leaves_its_neighbours_unchan
 
 @every_route
 def test_new_formulas_and_settings_compile_nothing(route, compilations):
-    fit, formulas = fit_for(route), distinct_formulas(20)
+    fit, drawn = fit_for(route), distinct_formulas(40)
+    earlier, formulas = drawn[:20], drawn[20:]
     assert any(node.operator is world.CUBE for tree in formulas for _, node in tree.walk())
-    fit_all(fit, [job(DOT)])
+    fit_all(fit, [job(tree, epochs=1) for tree in earlier])  # The ranker compiles what it needs.
     jobs = [job(tree, seed, epochs=seed % 3) for seed, tree in enumerate(formulas)]
     jobs.append(
         dataclasses.replace(jobs[1], candidate=dataclasses.replace(jobs[1].candidate, l2=0))
