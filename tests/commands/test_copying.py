@@ -15,10 +15,11 @@ from smgjax.cli.main import run
 from smgjax.commands.choosing import tuning_seed
 from smgjax.metrics.parsing import parse
 from smgjax.runs.model import read_model
+from smgjax.runs.tables import settings_flags
 from tests.commands import small
 
 LEARNING = ("dot(u * weights, v) + learned(0) * popularity", "learned(2) * cos(u * weights, v)")
-SEARCH = {"population": 2, "generations": 0, "finalists": 1, "proxy_epochs": 2, "language": "wide"}
+SEARCH = {"population": 2, "generations": 0, "proxy_epochs": 2, "language": "wide"}
 ON_LOG = small.TRAINING | {"recipe": "fast", "loss": "bpr", "rate": 0.02, "l2": 0.01}
 ON_VECTORS = {"rate": 0.03, "epochs": 4, "pool": 20, "progress": False}
 WIDTH = 18
@@ -43,7 +44,7 @@ def starts(es_run, tmp_path_factory):
 
 
 def kinds():
-    quick = [("log", "race", True), ("vectors", "race", True), ("vectors", "es", False)]
+    quick = [("log", "race", True), ("vectors", "es", False)]
     for data in ("log", "vectors"):
         yield pytest.param(data, "race", True, True, marks=pytest.mark.slow)
         for method in ("race", "es", "surrogate", "full", "random", "reinforce"):
@@ -58,7 +59,7 @@ def test_the_printed_winner_is_the_tested_model(
 ):
     flags = {"data": log, **ON_LOG} if data == "log" else vectors | ON_VECTORS
     own = {"method": method, "verdict": verdict, "servable": servable, "start_from": starts}
-    own |= {"against": LEARNING[0]} if verdict else {}
+    own |= {"against": LEARNING[0], "finalists": 1} if verdict else {"finalists": 2}
     result = smgjax.search(out=tmp_path, seed=SEED, seeds=1, **flags, **SEARCH, **own)
     printed = [
         each.metric for each in (*result.contenders, *result.finalists, *result.progress.front)
@@ -67,21 +68,28 @@ def test_the_printed_winner_is_the_tested_model(
     assert result.winner.metric in result.describe() or result.verdict.gain == 0
     if data == "vectors":
         assert all(parse(each).written_weights for each in printed if "weights" in each)
-    if verdict or method in ("race", "es", "surrogate", "full"):
-        assert any("weights" in each for each in printed)
+    tested = [each for each in (result.contenders or result.finalists) if each.test]
+    with_numbers = [each for each in tested if "weights" in each.metric][:1]
+    assert with_numbers or (not verdict and method in ("random", "reinforce"))
 
     (shown,) = re.findall('<pre id="evaluating">(.*)</pre>', (tmp_path / "report.html").read_text())
     _, *words = shlex.split(html.unescape(re.sub("</?span>", "", shown)))
     assert f"--metric={result.winner.metric}" in words
     if verdict:
         words[words.index(f"--seed={SEED}")] = f"--seed={tuning_seed(SEED)}"
-    assert run([*words, "--noprogress", "--json"]) == 0
-    (copied,) = json.loads(capsys.readouterr().out)["results"]
-    assert (copied["metric"], copied["learned"]) == (result.winner.metric, None)
-    assert copied["validation"] == pytest.approx(result.winner.validation)
-    assert copied["settings"]["epochs"] == result.winner.settings["epochs"]
-    if data == "vectors" or not verdict:  # Otherwise the test's vectors come from other seeds.
-        assert copied["test"] == pytest.approx(result.winner.test)
+    commands = [(result.winner, words)]
+    for other in (each for each in with_numbers if each != result.winner):
+        changed = {"metric": other.metric, **settings_flags(other)}
+        kept = [word for word in words if word[2:].partition("=")[0] not in changed]
+        commands.append((other, [*kept, *small.flags(changed)]))
+    for original, command in commands:
+        assert run([*command, "--noprogress", "--json"]) == 0
+        (copied,) = json.loads(capsys.readouterr().out)["results"]
+        assert (copied["metric"], copied["learned"]) == (original.metric, None)
+        assert copied["validation"] == pytest.approx(original.validation)
+        assert copied["settings"]["epochs"] == original.settings["epochs"]
+        if data == "vectors" or not verdict:  # Otherwise the test's vectors come from other seeds.
+            assert copied["test"] == pytest.approx(original.test)
 
 
 def test_a_fit_prints_a_formula_that_scores_as_its_model_does(vectors, tmp_path):
