@@ -44,7 +44,9 @@ def stage_feather(scratch: Scratch, member: Member, path: Path, config: DataConf
         raise
     except BaseException as error:  # It raises bare exceptions, and Rust's panics, which are none.
         raise SmgjaxError(f"Cannot read {member.name} as Feather 2: {error}.") from None
-    scratch.db.register("feather", Table.from_batches(batches, schema=schema))
+    # Older releases of DuckDB can go through Arrow data only once.
+    scratch.db.register("batches", Table.from_batches(batches, schema=schema))
+    scratch.db.execute("CREATE OR REPLACE TABLE feather AS FROM batches")
     return _stage_file(scratch, member, "feather", "Feather", config)
 
 
