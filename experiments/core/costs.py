@@ -101,7 +101,7 @@ def _trial(
         if baseline is None:
             train_population(data, random_formulas(0, jobs, levels=3), epochs=epochs, **settings)
         else:
-            brief = {"epochs": epochs, "validate_every": epochs, "test": False}
+            brief: dict[str, Any] = {"epochs": epochs, "validate_every": epochs, "test": False}
             smgjax.evaluate(data, baseline=baseline, seeds=jobs, **brief, **settings)
 
     if (short := _timed(lambda: train(1))) < _NO_WARM_UP:

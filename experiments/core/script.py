@@ -107,7 +107,7 @@ def _check(given: flags.FlagValues) -> None:
         if (value := given[name].value) is not None and value < least:
             raise SmgjaxError(f"--{name} must be at least {least}, not {value}.")
     for name, choices in _CHOICES.items():
-        if (value := given[name].value).lower() not in choices:
+        if (value := str(given[name].value)).lower() not in choices:
             raise SmgjaxError(f"--{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
