@@ -32,7 +32,7 @@ def has_collapsed(
     """Whether the NDCG on users' own pairs is nearer to chance than to that of the popular items.
 
     Where no item is popular those two are one, so it must also be clear of chance, as far as there
-    is room above it. On ML-100K, chance is 0.05, popularity 0.38, and a trained dot product 0.57.
+    is room above it.
     """
     lead = found - chance
     noise = min(_STANDARD_ERRORS * lead.std() / len(lead) ** 0.5, (1 - chance.mean()) / 4)
