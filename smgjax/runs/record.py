@@ -11,6 +11,9 @@ from smgjax.settings import to_path
 
 RESULT = "result.json"
 
+_CONVERTER = cattrs.Converter()  # It generates code for each class that it meets, and keeps it.
+_CONVERTER.register_structure_hook(str | int | float, lambda value, _: value)
+
 
 class Record:
     """Base of the results: a frozen dataclass that goes to JSON and back."""
@@ -20,9 +23,7 @@ class Record:
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:
-        converter = cattrs.Converter()
-        converter.register_structure_hook(str | int | float, lambda value, _: value)
-        return converter.structure(content, cls)
+        return _CONVERTER.structure(content, cls)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
