@@ -7,6 +7,8 @@ It needs the `gpu` and `benchmark` extras. The result file is saved after each p
 `python -m experiments.publish` takes it into docs/devices.md.
 """
 
+import concurrent.futures
+import functools
 import sys
 from pathlib import Path
 from typing import Any
@@ -41,10 +43,12 @@ def main(_: list[str]) -> None:
     from experiments.timing import others
 
     results = Path(_RESULTS.value)
-    path, found = results / "speed" / "gpu.json", apart(ours.trained, _DATA, None)
+    path, trained = results / "speed" / "gpu.json", functools.partial(apart, ours.trained, _DATA)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        found, expected = pool.map(trained, (None, "cpu"))
     if found["backend"] != "gpu":
         sys.exit("gpu: JAX has found no GPU. Install the gpu extra.")
-    row: dict[str, Any] = {"agreement": agreement(found, apart(ours.trained, _DATA, "cpu"))}
+    row: dict[str, Any] = {"agreement": agreement(found, expected)}
     row["populations"] = []
     save(path, row)
     for layers in (3, 0):
@@ -55,7 +59,9 @@ def main(_: list[str]) -> None:
         )
         save(path, row)
     if _SEARCH.value:
-        save(path, row | {"search": apart(ours.search, _DATA, 100, {})})
+        loop_alone = {"finalists": 1, "epochs": _EPOCHS}
+        whole = apart(ours.search, _DATA, 100, loop_alone)
+        save(path, row | {"search": whole | {"finalists": []}})
     print(report.gpu(results))
     if not row["agreement"]["agrees"]:
         sys.exit("gpu: The GPU and the CPU disagree.")
