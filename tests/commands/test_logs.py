@@ -1,5 +1,6 @@
 """A log of several files, with filters and dates, from the command line to a refitted model."""
 
+import dataclasses
 import json
 import shlex
 
@@ -8,7 +9,8 @@ import pytest
 
 import smgjax
 from smgjax.cli.main import run
-from smgjax.commands.workbench import run_config
+from smgjax.commands.progress import Progress
+from smgjax.commands.workbench import open_data, run_config
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.reporting.reproducing import command
@@ -85,3 +87,14 @@ def test_a_run_from_when_validation_was_always_random_is_told_how_to_go_on(files
         pass
     with claim(out, then) as earlier:
         assert earlier.fingerprint == then.fingerprint
+
+
+def test_judgements_count_skipped_rows_and_refuse_a_logs_split(tmp_path):
+    rows = "".join(f"q{n},d{n},1\n" for n in range(10))
+    (path := tmp_path / "qrels.csv").write_text(f"query,document,relevance\n{rows}q1,d2,high\n")
+    queries, documents = ({f"{side}{n}": f"thing{n}" for n in range(10)} for side in "qd")
+    reading = DataConfig(queries=queries, documents=documents, skip_bad_rows=True)
+    open_data(path, reading, progress := Progress(shown=False))
+    assert "Of 11 rows, dropped: 1 (unreadable rating)." in progress.notices
+    with pytest.raises(smgjax.SmgjaxError, match="--validation_split is for logs"):
+        load(path, dataclasses.replace(reading, validation_split="random"))

@@ -65,8 +65,9 @@ def as_judgements(config: DataConfig) -> DataConfig:
 
 def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> Dataset:
     """The log's ratings are the grades. `sources` are the texts, where no flag names others."""
-    in_order = config.needs_times() or config.validation_split == "last"
-    if config.k_core > 1 or config.user_features is not None or in_order:
+    if config.validation_split != "auto":
+        raise SmgjaxError("--validation_split is for logs, not queries.")
+    if config.k_core > 1 or config.user_features is not None or config.needs_times():
         raise SmgjaxError("--k_core, --user_features and splits in time are for logs, not queries.")
     rows, log = len(log) + sum(log.dropped.values()), _graded(log)
     assert log.ratings is not None
