@@ -72,7 +72,7 @@ def evaluate(
     known = {name: name for name in (*BASELINES, *references.EVERY_NAME)}
     names = [lookup("baseline", name, known) for name in config.baseline]
     trees = [parse(text, training.operators) for text in config.metric]
-    progress = Progress(compute.progress and hosts.is_leader())
+    progress = Progress(compute.progress and hosts.is_leader(), warns=hosts.is_leader())
     served = _earlier_model(config, training)
     if served and reading.query_vectors is None and reading.text_model is None:
         reading = transfer.with_text_model(served, reading)

@@ -71,7 +71,7 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
         raise SmgjaxError("`fit` trains one model, so it takes --seed and not --seeds.")
     start_jax(compute)
     training = with_components(dataclasses.replace(training, recipe=training.recipe or "fast"))
-    progress = Progress(compute.progress and hosts.is_leader())
+    progress = Progress(compute.progress and hosts.is_leader(), warns=hosts.is_leader())
     tree = None if config.metric is None else _formula(config.metric, recorded, training, progress)
     data = "demo" if config.data is None else config.data
     dataset = open_data(data, reading, progress)

@@ -14,10 +14,16 @@ _OPEN_ENDED = "{desc}: {elapsed} gone{postfix}"
 
 @dataclasses.dataclass
 class Progress:
-    """Shows nothing unless `shown`, but keeps the notices, and a sentence on the best so far."""
+    """Keeps the notices, and a sentence on the best so far.
+
+    Attributes:
+        shown: Whether the steps of the work are written.
+        warns: Whether the notices are written, even if the steps are not.
+    """
 
     shown: bool
     notices: list[str] = dataclasses.field(default_factory=list)
+    warns: bool = False
     best: str = ""
     _bar: Any = None
     _trainings: int = 0
@@ -29,7 +35,8 @@ class Progress:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
-            self.say(f"Notice: {text}")
+            if self.shown or self.warns:
+                tqdm.write(f"Notice: {text}", file=sys.stderr)
 
     @contextlib.contextmanager
     def stage(self, title: str, steps: int | None = None) -> Iterator[None]:

@@ -60,7 +60,9 @@ def search(
     return _search(data, out, settings)[0]
 
 
-def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult, Any]:
+def _search(
+    data: Any, out: Any, settings: dict[str, Any], *, warns: bool = True
+) -> tuple[SearchResult, Any]:
     """The result and, on queries, the `Differences` of its verdict."""
     began = time.monotonic()
     settings = trees_as_text(settings, "against")
@@ -72,7 +74,7 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
     training = with_components(dataclasses.replace(training, recipe=recipe))
     against = None if asked.against is None else parse(asked.against, training.operators)
     earlier = read_earlier(asked.start_from, training)
-    progress = Progress(compute.progress and hosts.is_leader())
+    progress = Progress(compute.progress and hosts.is_leader(), warns=warns and hosts.is_leader())
     asked, method = _with_proposer(asked, training, progress)
     named = None if against is None else to_text(against)
     config = dataclasses.replace(definition.complete(asked), against=named)
@@ -101,7 +103,7 @@ def _search(data: Any, out: Any, settings: dict[str, Any]) -> tuple[SearchResult
         for number, fold in enumerate(dataset.folds()[1:], 2):
             progress.say(f"Fold {number} of {len(dataset.folds())}.")
             changes = {"progress": False, "start_from": _earlier_fold(asked.start_from, number)}
-            yield _search(fold, _fold(out, number), settings | share | changes)[1]
+            yield _search(fold, _fold(out, number), settings | share | changes, warns=False)[1]
 
     with open_workbench(wanted, out, compute, progress, began) as bench:
         progress.say(f"Running on {setup.route.describe()}. The run folder is {out}.")
@@ -156,6 +158,8 @@ def _run(
     plan = _plan(bench, study, asked, _searches(asked, dataset))
     bench.begin(plan.to_dict())
     saved = bench.finished_result()
+    for notice in saved.notices if saved else ():
+        bench.progress.notice(notice)
     if saved is not None and isinstance(study.config.method, str):
         return dataclasses.replace(saved, out=out)
     _announce(bench.progress, study, plan)

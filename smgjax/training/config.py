@@ -88,4 +88,4 @@ class ComputeConfig(Config):
     shared_trainings: str | None = setting(
         None, "A file in which runs on the same data and settings share their trainings."
     )
-    progress: bool = setting(True, "Show progress on stderr.")
+    progress: bool = setting(True, "Show progress on stderr. Notices are shown either way.")

@@ -1,4 +1,8 @@
+import json
+import shutil
 import sys
+
+import pytest
 
 import smgjax
 from smgjax.commands.progress import Progress
@@ -23,3 +27,19 @@ def test_no_time_is_left_once_the_trainings_are_spent(log, tmp_path, capsys):
     smgjax.search(log, out=tmp_path, **settings)
     *_, last = (line for line in capsys.readouterr().err.splitlines() if "/500, best" in line)
     assert "|████████████|" in last or "|############|" in last
+
+
+@pytest.mark.parametrize("command", ["evaluate", "fit", "search"])
+def test_notices_are_shown_without_progress(command, log, tmp_path, capsys):
+    settings = small.ES if command == "search" else small.TRAINING
+    result = getattr(smgjax, command)(log, out=tmp_path, keep="1!=nobody", **settings)
+    assert any("'nobody'" in each for each in result.notices)
+    assert capsys.readouterr().err.splitlines() == [f"Notice: {each}" for each in result.notices]
+
+
+def test_a_finished_search_shows_its_notices_again(log, es_run, tmp_path, capsys):
+    run = shutil.copytree(es_run[0], tmp_path / "run")
+    stored = json.loads((run / "result.json").read_text())
+    (run / "result.json").write_text(json.dumps(stored | {"notices": ["It was cut short."]}))
+    smgjax.search(log, out=run, **small.ES)
+    assert "Notice: It was cut short." in capsys.readouterr().err
