@@ -43,7 +43,15 @@ def arguments(judged_self=False):
     }
 
 
-@pytest.mark.parametrize("change", [{}, {"pool": 3}, {"queries": None, "documents": None}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"pool": 3},
+        {"queries": None, "documents": None},
+        {"queries": {f"q{n}": f"Aa{n} BB{n}" for n in NUMBERS}},
+    ],
+)
 def test_a_query_does_not_find_itself(change):
     flags = arguments() | change
     dataset = opened(**flags)
@@ -153,6 +161,8 @@ def test_fields_that_are_not_read_are_named_and_can_be_chosen(tmp_path):
         ("Artikel|Name|Kurze Beschreibung\n", "{}|{}|{}\n"),
         ("Our products, May 2024\n\nsku;title;text\n", "{};{};{}\n;;\n"),
         ("Products,,\ncode,name,about\n", '{},{},"{}"\n'),
+        ("sku,title,text\n", '{},{},"{}"\nsku,title,text\n'),
+        ("\ufeffsku;title;text\r\n", "{};{};{}\r\n\ufeffsku;title;text\r\n"),
         (",title,id,text\n", '7,{1},{0},"{2}"\n'),
     ],
 )

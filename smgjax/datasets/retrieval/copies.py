@@ -40,7 +40,8 @@ def find_selves(
 
     def same(query: int, document: int) -> bool:
         if texts is not None:
-            asked, words = texts.queries[query].split(), texts.documents[document].split()
+            asked = texts.queries[query].casefold().split()
+            words = texts.documents[document].casefold().split()
             return bool(asked) and words[-len(asked) :] == asked
         assert vectors is not None
         u, v = vectors.users[query], vectors.items[document]

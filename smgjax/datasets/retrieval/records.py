@@ -175,6 +175,8 @@ def _table_records(
         if column != of_id:
             places[name if name and name not in places else f"column {column + 1}"] = column
     for number, cells in itertools.chain(head[0 if place is None else place + 1 :], rows):
+        if header and [cell.strip("\ufeff").strip() for cell in cells] == header:
+            continue  # Files that were joined end to end each bring theirs.
         if len(cells) < max(2, of_id + 1) or not (name := cells[of_id].strip()):
             raise SmgjaxError(
                 f"Line {number} of {fields.source} needs an id and a text: as JSON with `_id` and "
