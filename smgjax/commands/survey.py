@@ -77,7 +77,8 @@ def _trial(study: Study, holdout: Holdout, at_once: int, epochs: int) -> Pace:
     batch_size = setup.recipe.batch_size
     work = _part(workload(setup, holdout), 1, batch_size * (2 + setup.loss.negatives))
     size = size_of(work, setup.recipe, len(judged_users(holdout.held_out)))
-    return measure_pace(setup, make_fit(setup, holdout, at_once), size, jobs, epochs)
+    fit = make_fit(setup, holdout, at_once, traces=False)
+    return measure_pace(setup, fit, size, jobs, epochs)
 
 
 def _part(work: Workload, share: float, rows: int) -> Workload:

@@ -20,8 +20,11 @@ WORTH_TRACING = {"cpu": 2**27, "accelerator": 2**31}
 """The floats that one formula's jobs must score before its own compilation beats the tape."""
 
 
-def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
-    """Refuses at once work that cannot fit. An accelerator is sized for `usual_jobs` at a time."""
+def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int, *, traces: bool = True) -> Fit:
+    """Refuses at once work that cannot fit. An accelerator is sized for `usual_jobs` at a time.
+
+    Without `traces`, no formula is compiled by itself, so that one can be timed in place of many.
+    """
     schedule = choose_schedule(setup.compute, setup.route, workload(setup, holdout), usual_jobs)
     judge = make_judge(setup, holdout)
     data = to_data(setup, holdout)
@@ -36,7 +39,8 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
     def fit(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
         jobs = list(map(setup.shortened, jobs))
         alike, tasks = collections.defaultdict(list), []
-        for index, trainer in enumerate(choose_trainers(setup, data, jobs)):
+        usual = (setup.trainer(job.candidate) for job in jobs)
+        for index, trainer in enumerate(choose_trainers(setup, data, jobs) if traces else usual):
             alike[trainer, first_epoch(jobs[index])].append(index)
         for (trainer, _), indices in alike.items():
             if (size := schedule.group_size(len(indices), trainer)) > 1:
