@@ -55,6 +55,7 @@ def measure_pace(setup: Setup, fit: Fit, size: Size, at_once: int, epochs: int =
         fit_all(fit, [Job(setup.candidate(typical), seed, length) for seed in range(at_once)])
         return time.perf_counter() - began
 
+    timed(0)  # The ranker is compiled once, and the trainer for each loss.
     first, ranking, both = timed(1), timed(0), timed(epochs)
     epoch = max(both - ranking, both / 4) / epochs
     compilation = max(first - ranking - epoch, 0)
