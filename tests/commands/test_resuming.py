@@ -24,7 +24,9 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_a_stopped_run_resumes_to_the_unbroken_one(log, tmp_path, how):
     settings = small.ES | {"generations": 6, "proxy_epochs": 400, "progress": True}
     broken = tmp_path / "broken"
@@ -140,13 +142,16 @@ def test_a_newer_format_is_named(log, tmp_path, es_run):
         smgjax.search(log, out=out, **small.ES)
 
 
-def test_runs_share_trainings_and_say_so(log, tmp_path, es_run):
+@pytest.mark.parametrize(
+    "other", [{"split_seed": 1}, pytest.param({"dimensions": 4}, marks=pytest.mark.slow)], ids=str
+)
+def test_runs_share_trainings_and_say_so(log, tmp_path, es_run, other):
     settings = small.ES | {"shared_trainings": tmp_path / "shared.sqlite"}
     first, second = (smgjax.search(log, out=tmp_path / name, **settings) for name in "ab")
     assert first.borrowed == 0
     assert second.borrowed >= second.trained
     assert second.winner == es_run[1].winner
-    assert smgjax.search(log, out=tmp_path / "c", **settings | {"dimensions": 4}).borrowed == 0
+    assert smgjax.search(log, out=tmp_path / "c", **settings | other).borrowed == 0
 
 
 def test_without_out_the_same_command_finds_its_folder(log, tmp_path, monkeypatch):

@@ -1,8 +1,5 @@
 """The real data sets, where `$SMGJAX_DATA` has them. Nothing is downloaded."""
 
-import os
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
@@ -13,9 +10,6 @@ from smgjax.datasets.log import PART_NAMES
 from smgjax.datasets.named import NAMED
 from tests.datasets import oracle
 from tests.datasets.logs import pairs, parts
-
-ROOT = Path(os.environ.get("SMGJAX_DATA", ""))
-pytestmark = pytest.mark.skipif(not os.environ.get("SMGJAX_DATA"), reason="SMGJAX_DATA is not set")
 
 
 def present(*paths):
@@ -32,17 +26,19 @@ def present(*paths):
         ("ml-100k", (943, 1_682, 80_000, 20_000), "012ff19ebfa62057"),
     ],
 )
-def test_a_named_data_set_has_its_counts_and_its_split_never_changes(name, counts, fingerprint):
+def test_a_named_data_set_has_its_counts_and_its_split_never_changes(
+    real_data, name, counts, fingerprint
+):
     for file in NAMED[name]:
-        present(*(ROOT / name / each for each in file.names))
-    summary = load(name, DataConfig(data_dir=ROOT)).summary()
+        present(*(real_data / name / each for each in file.names))
+    summary = load(name, DataConfig(data_dir=real_data)).summary()
     assert (summary.users, summary.items, summary.pairs - summary.test, summary.test) == counts
     assert not summary.dropped
     assert summary.fingerprint.startswith(fingerprint)
 
 
-def test_movietweetings_splits_by_time_with_its_leading_zeros():
-    path = present(ROOT / "movietweetings" / "ratings.dat")
+def test_movietweetings_splits_by_time_with_its_leading_zeros(real_data):
+    path = present(real_data / "movietweetings" / "ratings.dat")
     rows = [line.split("::") for line in path.read_text().splitlines()]
     times = {(user, item): int(time) for user, item, _, time in rows}
     dataset = load(path, DataConfig(split="time"))

@@ -65,6 +65,7 @@ def test_a_speed_up_is_taken_seed_for_seed_and_names_other_data(tmp_path):
     assert "not the paper's data" in where
 
 
+@pytest.mark.slow
 def test_the_tuned_claim_waits_for_the_tuning(tmp_path):
     budget = dataclasses.replace(budgets.SMOKE, seeds=1)
     for row in ("dot", "es"):

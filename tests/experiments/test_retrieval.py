@@ -21,6 +21,7 @@ def part(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_searches_are_shown_with_and_without_lexical(part):
     table, cells = part("search")
     found = {name: str(cell["result"]["contenders"]) for name, cell in cells.items()}
@@ -34,6 +35,7 @@ def test_the_large_search_reranks_a_pool(part):
     assert "300 documents" in table
 
 
+@pytest.mark.slow
 def test_the_table_of_models(part):
     table, cells = part("models", models=["text-bm25", "text-projections", "log-autoencoder"])
     for cell in cells.values():

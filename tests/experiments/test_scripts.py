@@ -39,6 +39,7 @@ def main_table(run):
     return run(table2, "--encoders=mf,ncf", "--rows=dot")
 
 
+@pytest.mark.slow
 def test_table_2_shows_each_result_and_what_was_not_run(main_table):
     results, rows = saved(main_table, "table2"), shown(main_table, "table2")
     assert len(rows) == 15
@@ -52,6 +53,7 @@ def test_table_2_shows_each_result_and_what_was_not_run(main_table):
     assert len({line["NDCG@20"] for line in (rows[0], rows[1], *rows[8:11])}) == 5
 
 
+@pytest.mark.slow
 def test_random_search_and_the_controller_get_evolutions_trainings(main_table):
     results = saved(main_table, "table2")
     wanted = results["es"].search.trained
@@ -59,11 +61,13 @@ def test_random_search_and_the_controller_get_evolutions_trainings(main_table):
         assert results[row].settings["trainings"] == results[row].search.trained == wanted
 
 
+@pytest.mark.slow
 def test_cells_share_their_trainings(main_table):
     # The dot product's trainings on validation and for the test, with each of two seeds.
     assert saved(main_table, "table2")["es"].search.borrowed >= 4
 
 
+@pytest.mark.slow
 def test_a_result_holds_what_gives_it_again_and_no_path(main_table):
     result = saved(main_table, "table2")["es"]
     again = smgjax.search(sources.source(result.data), **result.settings)
@@ -75,6 +79,7 @@ def test_a_result_holds_what_gives_it_again_and_no_path(main_table):
         assert not re.search(r"[\"\s=]/\w", path.read_text())
 
 
+@pytest.mark.slow
 def test_finished_cells_are_not_run_again(main_table, run, monkeypatch):
     before = (main_table / "table2.tex").read_text()
     monkeypatch.setattr(running, "run", refuse)
@@ -85,6 +90,7 @@ def test_finished_cells_are_not_run_again(main_table, run, monkeypatch):
     assert (main_table / "table2.tex").read_text() == before
 
 
+@pytest.mark.slow
 def test_an_interrupted_cell_resumes_to_the_same_result(main_table, run, tmp_path, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
@@ -109,6 +115,7 @@ def test_a_failed_cell_holds_up_only_those_that_need_it(run, tmp_path, monkeypat
     assert "Out of luck." in said and "which has not finished" in said
 
 
+@pytest.mark.slow
 def test_table_3_reads_the_runs_of_table_2(main_table, run, monkeypatch):
     monkeypatch.setattr(running, "run", refuse)
     run(table3, "--encoders=lightgcn")
@@ -130,6 +137,7 @@ def test_table_4_as_a_command_goes_to_a_temporary_folder(tmp_path, monkeypatch):
     assert written.read_text().strip() == done.stdout.strip()
 
 
+@pytest.mark.slow
 def test_table_5_times_searches_that_borrow_nothing(main_table, run):
     results = saved(run(table5), "table5")
     assert (results["es-mec"].best, results["es-mec"].search.borrowed) == (
@@ -143,6 +151,7 @@ def test_table_5_times_searches_that_borrow_nothing(main_table, run):
     assert [results[row].search.trained for row in ("full", "es", "surrogate")] == [14, 14, 6]
 
 
+@pytest.mark.slow
 def test_figure_1b_tunes_every_metric_alike(run):
     out = run(figure1b)
     results = saved(out, "figure1b")
@@ -155,6 +164,7 @@ def test_figure_1b_tunes_every_metric_alike(run):
     assert (out / "figure1b.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_figure_3_gives_each_search_its_swept_setting(run):
     out = run(figure3, "--rows=population-10,ratio-0.1,ratio-1,stop-1", "--search_seeds=0,1")
     configs = {
@@ -170,6 +180,7 @@ def test_figure_3_gives_each_search_its_swept_setting(run):
     assert image.imread(out / "figure3.png").std() > 0
 
 
+@pytest.mark.slow
 def test_a_dry_run_prices_what_is_left_and_writes_nothing(main_table, run, tmp_path, capsys):
     flags = "--encoders=lightgcn", "--rows=mlp,random", "--generations=100000"
     run(table2, *flags, "--dry_run", out=tmp_path)

@@ -21,7 +21,14 @@ EXAMPLES = ROOT / "docs" / "examples"
 LORENTZ = f"{EXAMPLES / 'own_operator.py'}:LORENTZ"
 
 
-@pytest.mark.parametrize("name", ["own_operator.py", "own_encoder.py", "own_loss.py"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "own_loss.py",
+        pytest.param("own_operator.py", marks=pytest.mark.slow),
+        pytest.param("own_encoder.py", marks=pytest.mark.slow),
+    ],
+)
 def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
     name, capsys, monkeypatch
 ):
@@ -50,6 +57,7 @@ def test_a_search_with_a_users_operator_compiles_once(tmp_path, compilations):
     assert compilations == []
 
 
+@pytest.mark.slow
 def test_the_notebook_is_interrupted_and_resumes(tmp_path, monkeypatch):
     for name in ("TMPDIR", "IPYTHONDIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))

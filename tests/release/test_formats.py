@@ -82,5 +82,6 @@ def test_a_search_is_reported_exported_refitted_and_started_from(old, tmp_path):
     assert any(line.startswith("The earlier winner") for line in later.verdict.sentences)
 
 
+@pytest.mark.slow
 def test_a_fit_is_renewed_by_its_own_command(old):
     assert smgjax.fit(old / "log.csv", out=old / "fit", **stored.FIT).replaced

@@ -104,6 +104,7 @@ def test_buckets_hold_exactly_the_codes_within_a_radius(bits, radius):
     assert sorted(to_buckets(codes).within(codes[0], radius)) == expected.tolist()
 
 
+@pytest.mark.slow
 def test_the_dnn_recommends_for_a_new_user(tmp_path):
     log, run = small.write_log(tmp_path / "log.csv"), tmp_path / "run"
     rows = (

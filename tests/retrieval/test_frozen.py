@@ -1,6 +1,5 @@
 """`evaluate` and `search` over given vectors, against NumPy and trec_eval."""
 
-import os
 import shutil
 
 import numpy as np
@@ -67,6 +66,7 @@ def test_copies_of_a_document_fall_as_in_trec_eval(shelf):
     assert found.test == pytest.approx(oracle.measures(oracle.qrels(folder, "test"), run))
 
 
+@pytest.mark.slow
 def test_weights_learn_which_dimensions_are_noise(tmp_path):
     flags = write_vectors(tmp_path, 2000, 600, 32) | {"pool": 50, "rate": 0.03}
     plain, weighted = evaluate(flags, metric=["dot(u, v)", "dot(u * weights, v)"])
@@ -102,6 +102,7 @@ def test_a_search_never_sees_the_test_judgements(shelf, searched, tmp_path):
     assert other.winner.test["ndcg@10"] < 0.2
 
 
+@pytest.mark.slow
 def test_few_queries_are_cross_validated(shelf, tmp_path):
     judgements = oracle.qrels(shelf["data"], "train", "dev", "test")
     rows = (f"{q} 0 {d} {grade}\n" for q in judgements for d, grade in judgements[q].items())
@@ -166,7 +167,7 @@ def test_a_log_has_no_text(settings):
 
 
 def test_nfcorpus_gives_the_published_figures(real_data):
-    folder = f"{os.environ['SMGJAX_DATA']}/nfcorpus"
+    folder = real_data / "nfcorpus"
     flags = {
         "query_vectors": f"{folder}/minilm_queries.npz",
         "document_vectors": f"{folder}/minilm_documents.npz",

@@ -30,7 +30,7 @@ def opened(out):
     return runpy.run_path(out / "recommender.py")["Recommender"](out)
 
 
-@pytest.mark.parametrize("to", ["numpy", "torch", "faiss"])
+@pytest.mark.parametrize("to", ["numpy", "faiss", pytest.param("torch", marks=pytest.mark.slow)])
 def test_an_export_gives_the_models_top_k_without_jax_or_smgjax(fitted, to, tmp_path):
     pytest.importorskip(to)
     runs, users = [fitted(shop.DISTANCE), fitted(shop.L1)], [*shop.USERS, shop.RARE, "nobody"]

@@ -24,6 +24,7 @@ smgjax.recommend({run!r}, out="x.parquet")
 """
 
 
+@pytest.mark.slow
 def test_parquet_is_written_in_a_notebook_without_ipywidgets(fitted, tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))

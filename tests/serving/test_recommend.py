@@ -115,6 +115,7 @@ def test_files_hold_every_user_whatever_the_block_size(fitted, tmp_path, monkeyp
     assert "spreadsheet" in result.notices[0]
 
 
+@pytest.mark.slow
 def test_a_users_own_operator_in_a_new_process(fitted, tmp_path):
     metric = "-l2_norm(larger(u, v))"
     out = fitted(metric, operators=(own.LARGER,))

@@ -131,6 +131,7 @@ print(json.dumps(facts))
 """
 
 
+@pytest.mark.slow
 def test_two_processes_share_jobs_and_notice_a_disagreement_or_a_departure(start):
     address = free_address()
     processes = [start("-c", CONVERSATION, address, str(number)) for number in range(2)]
