@@ -45,11 +45,16 @@ class Printing:
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """`groups` are the titled configs whose fields are flags. `argument` names a bare argument."""
+    """`groups` are the titled configs whose fields are flags. `argument` names a bare argument.
+
+    Attributes:
+        usual: The flags that `--help` shows, where not all fit on a screen.
+    """
 
     summary: str
     groups: dict[str, tuple[type, ...]]
     argument: str | None = None
+    usual: str = ""
 
 
 _TRAINS = {
@@ -62,14 +67,18 @@ COMMANDS = {
     "search": Command(
         "Search for a better similarity function, and end in a verdict.",
         {"Search": (Source, Destination, Printing, SearchConfig), **_TRAINS},
+        usual="data out time_budget against servable encoder keep repeats k json",
     ),
     "evaluate": Command(
         "Train and score formulas and baselines.",
         {"Evaluation": (Source, Destination, Printing, EvaluateConfig), **_TRAINS},
+        usual="data out metric baseline tune encoder epochs seeds keep k json",
     ),
     "data": Command(
         "Say how a data set is read and split.",
         {"Data": (Source, SplitDestination, Printing, DataConfig)},
+        usual="data out user_column item_column time_column keep skip_bad_rows split test_from "
+        "repeats json",
     ),
     "report": Command(
         "Write a search, finished or not, as one HTML page.",
@@ -85,6 +94,7 @@ COMMANDS = {
         "Train a run's choice, or one formula, on every row, ready to be served.",
         {"Fitting": (FitConfig, Printing), **_TRAINS},
         "[RUN]",
+        usual="data out metric replace encoder epochs keep repeats json",
     ),
     "recommend": Command(
         "Give users their top items, or a query its top documents.",

@@ -61,15 +61,17 @@ def _value(field: dataclasses.Field[Any], given: list[Any]) -> Any:
     return distinct if others else first
 
 
-def help_text(name: str, command: Command) -> str:
-    lines = [
-        f"usage: smgjax {name} {command.argument or ''}".rstrip() + " [flags]",
-        "",
-        command.summary,
-    ]
-    for title, configs in command.groups.items():
-        lines += ["", f"{title}:"]
-        for field in fields_of(configs):
+def help_text(name: str, command: Command, *, full: bool) -> str:
+    usage = f"usage: smgjax {name} {command.argument or ''}".rstrip() + " [flags]"
+    groups = {f"{title}:": fields_of(configs) for title, configs in command.groups.items()}
+    lines = [usage, "", command.summary]
+    if command.usual and not full:
+        fields = {field.name: field for group in groups.values() for field in group}
+        shown = [fields.pop(flag) for flag in command.usual.split()]
+        groups = {f"The usual flags (--helpfull lists {len(fields)} more):": shown}
+    for title, group in groups.items():
+        lines += ["", title]
+        for field in group:
             indents = {"initial_indent": f"  --{field.name:<17} ", "subsequent_indent": " " * 22}
             lines.append(textwrap.fill(description(field), 100, **indents))  # type: ignore[arg-type]
     return "\n".join(lines)

@@ -35,7 +35,7 @@ def run(words: Sequence[str]) -> int:
 def _answer(words: Sequence[str]) -> str:
     if not words or words[0] in {*_HELP, "help"}:
         listed = [f"  {name:<11}{command.summary}" for name, command in COMMANDS.items()]
-        hint = "`smgjax COMMAND --help` lists a command's flags."
+        hint = "`smgjax COMMAND --help` lists a command's usual flags, and --helpfull all."
         return "\n".join(["usage: smgjax COMMAND [flags]", "", *listed, "", hint])
     if words[0] == "--version":
         import importlib.metadata
@@ -43,7 +43,7 @@ def _answer(words: Sequence[str]) -> str:
         return f"smgjax {importlib.metadata.version('smgjax')}"
     name, command = words[0].lower(), lookup("command", words[0], COMMANDS)
     if _HELP & set(words):
-        return help_text(name, command)
+        return help_text(name, command, full="--helpfull" in words)
     arguments, settings = parse_flags(command, words[1:])
     if command.argument and not command.argument.startswith("[") and not arguments:
         raise SmgjaxError(f"Usage: smgjax {name} {command.argument} [flags].")

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from smgjax.cli.commands import COMMANDS
+from smgjax.cli.flags import fields_of
 from smgjax.cli.main import run
 from tests.commands import small
 
@@ -14,6 +16,18 @@ def test_help_shows_only_the_commands_own_flags(capsys):
     shown = capsys.readouterr().out
     assert "--user_column" in shown
     assert not any(word in shown for word in ("--population", "--encoder", "--logtostderr"))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_fits_a_screen_and_helpfull_has_every_flag(command, capsys):
+    flags = [each.name for group in COMMANDS[command].groups.values() for each in fields_of(group)]
+    run([command, "--help"])
+    short = capsys.readouterr().out
+    run([command, "--helpfull"])
+    assert re.findall(r"^  --(\w+)", capsys.readouterr().out, re.M) == flags
+    assert len(short.splitlines()) <= 24
+    hidden = len(flags) - len(re.findall("^  --", short, re.M))
+    assert (f"--helpfull lists {hidden} more" in short) == (hidden > 0)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
