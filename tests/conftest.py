@@ -65,6 +65,22 @@ def compilation_cache():
 
 
 @pytest.fixture
+def unoptimised():
+    """XLA compiles sooner, to slower code: for tiny programs that each run once."""
+    name = "jax_disable_most_optimizations"
+    before = jax.config.values[name]
+    jax.config.update(name, True)
+    yield
+    jax.config.update(name, before)
+
+
+@pytest.fixture
+def brief_surrogate(monkeypatch):
+    """For a test of what a search does with a surrogate, whatever that has learned."""
+    monkeypatch.setattr("smgjax.searching.surrogate._STEPS", 10)
+
+
+@pytest.fixture
 def compilations():
     """A list that grows by one whenever JAX compiles a program, or fetches it from its cache."""
     seen = []

@@ -78,7 +78,7 @@ def test_the_test_pairs_cannot_reach_any_choice(log, tmp_path, settings, es_run,
 
 
 @pytest.mark.parametrize("method", ["surrogate", "full", "random", "reinforce"])
-def test_each_method_runs_and_replays(log, tmp_path, method):
+def test_each_method_runs_and_replays(log, tmp_path, brief_surrogate, method):
     settings = small.ES | {"method": method}
     result = smgjax.search(log, out=tmp_path, **settings)
     rows = small.history(tmp_path)

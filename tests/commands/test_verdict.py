@@ -9,6 +9,9 @@ from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import split_scale
 from tests.commands import small
 
+BRIEF = small.RACE | {"generations": 0, "epochs": 2, "l2": 0.01}
+"""For tests that need a verdict, and do not mind which."""
+
 
 def shape(text):
     return split_scale(parse(text))[1]
@@ -49,7 +52,7 @@ def test_a_verdict_follows_the_papers_methods_too_against_any_formula(log, tmp_p
 
 def test_a_search_starts_from_an_earlier_one_on_newer_data(tmp_path, race_run):
     newer = small.write_log(tmp_path / "newer.csv", seed=1)
-    settings = small.RACE | {"generations": 0, "start_from": race_run[0]}
+    settings = BRIEF | {"start_from": race_run[0]}
     result = smgjax.search(newer, out=tmp_path / "run", **settings)
     best = max(small.history(race_run[0]), key=lambda row: row["fitness"] or 0)
     assert small.history(tmp_path / "run")[0]["metric"] == best["metric"]
@@ -58,9 +61,9 @@ def test_a_search_starts_from_an_earlier_one_on_newer_data(tmp_path, race_run):
 
 def test_a_budget_too_small_is_refused_and_leaves_no_run(log, tmp_path):
     with pytest.raises(smgjax.SmgjaxError, match="least that would do") as refusal:
-        smgjax.search(log, out=tmp_path, time_budget=0.1, **small.RACE)
+        smgjax.search(log, out=tmp_path, time_budget=0.1, **BRIEF)
     assert float(re.findall(r"--time_budget=([\d.]+\d|\d)", str(refusal.value))[-1]) > 0.1
-    assert smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE).verdict is not None
+    assert smgjax.search(log, out=tmp_path, time_budget=1e4, **BRIEF).verdict is not None
 
 
 def test_a_search_cut_short_by_the_clock_stays_so_on_resuming(log, tmp_path, monkeypatch):
@@ -119,7 +122,10 @@ def test_those_to_be_tested_find_their_l2_on_all_users(log, tmp_path, large, bes
     assert sorted(others) == [dot, 0.01, 0.01]
 
 
-@pytest.mark.parametrize("encoder, l2", [("mf", 0.01), ("lightgcn", 0.003 * 0.25**0.5)])
+@pytest.mark.parametrize(
+    "encoder, l2",
+    [("mf", 0.01), pytest.param("lightgcn", 0.003 * 0.25**0.5, marks=pytest.mark.slow)],
+)
 def test_with_no_time_to_climb_only_a_graphs_l2_is_weakened_and_for_all_alike(
     log, tmp_path, monkeypatch, large, best_l2, encoder, l2
 ):
@@ -130,6 +136,7 @@ def test_with_no_time_to_climb_only_a_graphs_l2_is_weakened_and_for_all_alike(
     assert {each.settings["l2"] for each in result.contenders} == {l2}
 
 
+@pytest.mark.slow
 def test_the_users_own_l2_holds_on_all_users_too(log, tmp_path, large):
     settings = small.RACE | {"encoder": "lightgcn", "l2": 0.02}
     result = smgjax.search(log, out=tmp_path, time_budget=1e4, **settings)
@@ -158,7 +165,7 @@ def test_a_thrifty_plan_says_so_if_it_takes_seeds_and_leaves_the_users_own(
     from smgjax.commands import plan
 
     monkeypatch.setattr(plan, "_SMALL_LADDER", [plan.Thrift(finalists=1, rounds=1, seeds=3)])
-    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **small.RACE | {"seeds": asked})
+    result = smgjax.search(log, out=tmp_path, time_budget=1e4, **BRIEF | {"seeds": asked})
     assert result.winner.seeds == seeds
     assert any(" seeds" in line for line in result.notices) == (asked is None)
 

@@ -70,6 +70,7 @@ def test_each_budget_of_the_default_search_has_its_own_result(tmp_path, monkeypa
     assert [each["settings"].get("time_budget") for each in kept] == [2700, 60, None]
 
 
+@pytest.mark.slow
 def test_the_default_search_is_shown_with_its_verdict(part, monkeypatch):
     monkeypatch.setattr(race, "apart", lambda run, *given: run(*given) | {"peak_gb": 0})
     table, cells = part("default")

@@ -138,7 +138,7 @@ def test_table_4_as_a_command_goes_to_a_temporary_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_table_5_times_searches_that_borrow_nothing(main_table, run):
+def test_table_5_times_searches_that_borrow_nothing(main_table, run, brief_surrogate):
     results = saved(run(table5), "table5")
     assert (results["es-mec"].best, results["es-mec"].search.borrowed) == (
         saved(main_table, "table2")["es"].best,

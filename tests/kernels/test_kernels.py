@@ -14,7 +14,7 @@ from tests.kernels import checks
 from tests.metrics import oracle
 from tests.ranking.oracle import random_world
 
-pytestmark = pytest.mark.usefixtures("kernels")
+pytestmark = pytest.mark.usefixtures("kernels", "unoptimised")
 
 
 @pytest.mark.parametrize("layers", range(5))

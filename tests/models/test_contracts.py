@@ -12,6 +12,8 @@ from smgjax.models.registry import BASELINES, ENCODERS
 from tests.models import oracle
 from tests.models.oracle import DIMENSIONS, ITEMS, USERS
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 MODELS = [(encoder, baseline) for encoder in ENCODERS for baseline in (None, *BASELINES)]
 ON_TEXT = ("hashing", "dssm", "siamese")
 CASES = [(name, None, name in ON_TEXT) for name in ENCODERS] + [("vae", None, True)]

@@ -11,6 +11,8 @@ from smgjax.models.towers import Dnn, Dssm
 from tests.models import oracle
 from tests.models.oracle import DIMENSIONS
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 KEY = jax.random.key(1)
 
 

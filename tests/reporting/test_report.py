@@ -65,7 +65,7 @@ def test_a_frame_and_own_code_are_named_as_far_as_they_can_be(run):
 
 
 @pytest.mark.parametrize("method", ["es", "surrogate"])
-def test_the_papers_methods_with_no_verdict(log, tmp_path, method):
+def test_the_papers_methods_with_no_verdict(log, tmp_path, brief_surrogate, method):
     result = smgjax.search(log, out=tmp_path, **small.ES | {"method": method, "generations": 1})
     assert "No verdict" in text_of(tmp_path, 'id="verdict"')
     assert "--noverdict" in shlex.split(text_of(tmp_path, 'id="command"'))

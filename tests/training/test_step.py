@@ -16,6 +16,8 @@ from tests.metrics.oracle import evaluate
 from tests.models import oracle
 from tests.training.world import FORMULAS, LANGUAGE
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 MATRIX = oracle.small_matrix()
 LAYERS, SIZE, RATE, L2, STEP = 2, 8, 0.01, 0.3, 1
 """A batch has fewer rows than the table, except under the softmax."""
