@@ -17,6 +17,11 @@ _PLAIN = (
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%a, %d %b %Y"),
 )
 _YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
+_PACKED_CLOCKS = {
+    "": "",
+    "%H%M": r"([01]\d|2[0-3])[0-5]\d",
+    "%H%M%S": r"([01]\d|2[0-3])[0-5]\d[0-5]\d",
+}
 _ZONE = r"(:\d\d(?:\.\d+)?(?: [AP]M)?) ?(?:(?:GMT|UTC)?([+-])(\d\d):?(\d\d)(?: \S+)?|GMT|UTC)$"
 
 
@@ -34,7 +39,7 @@ def rating_sql() -> str:
 
 
 def number_sql(column: str) -> str:
-    with_comma = rf"regexp_full_match({column}, '-?\d+,(\d\d?|\d{{4,}})')"
+    with_comma = rf"regexp_full_match({column}, '-?(\d+,(\d\d?|\d{{4,}})|(0|\d{{4,}}),\d+)')"
     grouped = rf"regexp_full_match({column}, '\d\d?\d?([,.\pZ]\d\d\d){{2,}}')"
     value = rf"""coalesce(try_cast({column} AS DOUBLE), try_cast(CASE
         WHEN contains({column}, ':') OR contains({column}, '/') THEN NULL  -- Spares the patterns.
@@ -48,8 +53,8 @@ def read_times(
 ) -> Times:
     """How to read a column of times, going by all its rows. No time zone means UTC."""
     if time_format is not None:
-        if re.fullmatch("(%[dmyY]){3}", time_format):  # As a number, 010124 has lost its zero.
-            width = 8 if "Y" in time_format else 6
+        if re.fullmatch("(%[dmyYHMS])+", time_format):  # As a number, 010124 has lost its zero.
+            width = len(time_format) + 2 * ("Y" in time_format)
             column = f"if(length({column}) = {width - 1}, '0' || {column}, {column})"
         sql = f"epoch(try_strptime({column}, {literal(time_format)}))"
         return Times(sql, DATES, f"times as {time_format}")
@@ -90,7 +95,26 @@ def _spelled(scratch: Scratch, text: str, days: tuple[str, ...]) -> str:
 
 
 def _packed(scratch: Scratch, tables: Sequence[Staged], column: str, numbers: int) -> Clock | None:
-    """Numbers that spell dates. They are in order only if the year is first."""
+    """Numbers that spell dates, with or without a time of day. Only year first is in order."""
+
+    def leading_rows_match(pattern: str) -> bool:
+        rows = f"FROM raw WHERE fault IS NULL AND {column} != '' LIMIT 1000"
+        matches = rf"regexp_full_match({column}, '{pattern}(\.0)?')"
+        return scratch.row(f"SELECT avg({matches}::INTEGER) > 0.9 FROM ({rows})")[0]
+
+    if leading_rows_match(r"(0?[1-9]|1[0-2])\.(19|20)\d\d?"):
+        raise _year_last(tables, scratch.row(f"SELECT max({column}) FROM raw")[0], "%m.%Y")
+    for clock, pattern in _PACKED_CLOCKS.items():
+        fits = not clock or leading_rows_match(rf"\d{{5,8}}{pattern}")
+        if fits and _is_year_first(scratch, tables, column, numbers, clock):
+            return None if clock else PACKED
+    return None
+
+
+def _is_year_first(
+    scratch: Scratch, tables: Sequence[Staged], column: str, numbers: int, clock: str
+) -> bool:
+    """Whether every number is a day like 20240131 and then that clock. Refuses the year last."""
 
     def spelling(width: int, *formats: str) -> str:
         fits = f"length(digits) IN ({width - 1}, {width})"
@@ -103,18 +127,24 @@ def _packed(scratch: Scratch, tables: Sequence[Staged], column: str, numbers: in
             coalesce(sum(n) FILTER (regexp_full_match(digits, '[0-3]?\d(0[1-9]|[123]\d)(19|20)\d\d')
                 AND try_strptime(digits, '%Y%m%d') IS NULL), 0),
             {spelling(6, "%y%m%d")}, {spelling(6, "%d%m%y", "%m%d%y")},
-            count(DISTINCT digits[:-5]), count(DISTINCT digits[-2:]), min(digits)
-        FROM (SELECT regexp_replace({column}, '\.0$', '') AS digits, count(*) AS n FROM raw
-            WHERE fault IS NULL AND length({column}) BETWEEN 5 AND if(suffix({column}, '.0'), 10, 8)
+            count(DISTINCT digits[:-5]), count(DISTINCT digits[-2:]), min(example)
+        FROM (SELECT regexp_replace({column}, '\d{{{len(clock)}}}(\.0)?$', '') AS digits,
+                count(*) AS n, min({column}) AS example
+            FROM raw WHERE fault IS NULL
+                AND length({column}) - {len(clock)} BETWEEN 5 AND if(suffix({column}, '.0'), 10, 8)
             GROUP BY digits)""")
     # 240131 is a date either way. Of the two ends, the year is the one that takes fewer values.
     year_last = short_last > 0.9 * numbers and (short_first < short_last or starts >= ends)
     if long_last > numbers / 2 or year_last:
-        raise SmgjaxError(
-            f"The times in {tables[0].source}, such as {example!r}, look like dates with the year "
-            f"last. Spell them out, as in --time_format=%d%m%{'y' if year_last else 'Y'}."
-        )
-    return PACKED if long_first == numbers else None
+        raise _year_last(tables, example, f"%d%m%{'y' if year_last else 'Y'}{clock}")
+    return long_first == numbers
+
+
+def _year_last(tables: Sequence[Staged], example: str, time_format: str) -> SmgjaxError:
+    return SmgjaxError(
+        f"The times in {tables[0].source}, such as {example!r}, look like dates with the year "
+        f"last. Spell them out, as in --time_format={time_format}."
+    )
 
 
 def _unit(scratch: Scratch, tables: Sequence[Staged], column: str) -> Clock:

@@ -40,6 +40,9 @@ def test_each_spelling_gives_the_same_dates(read, spelling):
     [
         ["9", "10", "1e2"],
         ["20231225", "20240213", "20241101"],
+        ["201212052130", "201212130905", "201212201545"],
+        ["20231225213000", "20240213090507", "20241101154559"],
+        ["45378,07", "45378,075", "45378,5"],
         ["1700000000000", "1700000000001", "1700000000002"],
         ["2024-01-01T12:00:00+05:00", "2024-01-01T09:00:00Z", "2024-01-01 10:00"],
         ["2024-02-02 14:57:37 +0530", "2024-02-02 09:30:00 UTC", "2024-02-02 04:57:37 -0500"],
@@ -58,6 +61,10 @@ def test_times_are_ordered_by_their_meaning(read, times):
         (["24/01/13", "24/02/13", "24/03/13"], "The day or the year could be first"),
         (["25122023", "13022024", "01112024"], "--time_format=%d%m%Y"),
         (["311223", "010124", "150224"], "--time_format=%d%m%y"),
+        (["251220232130", "130220240905", "11120241545"], r"--time_format=%d%m%Y%H%M\."),
+        (["25122023213000", "13022024090507", "01112024154559"], "--time_format=%d%m%Y%H%M%S"),
+        (["3112232130", "0101240905", "1502241545"], "--time_format=%d%m%y%H%M"),
+        (["12.2023", "02.2024", "11.2024"], "--time_format=%m.%Y"),
         (["30.01.24", "31.02.24", "01.03.24"], r"Line 3 .*cannot be read"),
         (["1700000000", "1700000001000", "1700000002"], r"Line 2 .*seconds, and line 3 in milli"),
     ],
@@ -84,6 +91,12 @@ def test_an_offset_from_utc_is_taken_off(read):
 def test_six_digits_are_dates_in_the_format_given(read):
     content = log(["311223", "10124", "150224"])
     assert parts(read(content, split="time", time_format="%d%m%y")) == IN_ORDER
+
+
+@pytest.mark.parametrize("spelling", ["%d%m%Y%H%M", "%m%d%y%H%M%S", "%m.%Y"])
+def test_the_format_that_a_message_names_reads_numbers_that_lost_their_zero(read, spelling):
+    content = log(moment.strftime(spelling).lstrip("0") for moment in MOMENTS)
+    assert parts(read(content, split="time", time_format=spelling)) == IN_ORDER
 
 
 def test_a_format_stays_text(read):
