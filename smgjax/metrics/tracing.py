@@ -86,7 +86,8 @@ def evaluate(
     features: Array | None,
 ) -> Array:
     """The tree's value with those constants in place of its own. They may be traced."""
-    leaves = {op.U: u, op.V: v, op.ONES: jnp.ones(u.shape[-1], u.dtype), op.WEIGHTS: params.weights}
+    ones, weights = jnp.ones(u.shape[-1], u.dtype), jnp.asarray(params.weights)
+    leaves = {op.U: u, op.V: v, op.ONES: ones, op.WEIGHTS: weights}
     if features is not None:
         leaves |= dict(zip(op.FEATURES, jnp.moveaxis(features, -1, 0), strict=False))
     numbers, offsets = iter(constants), (params.offsets[slot] for slot in itertools.count())
