@@ -248,7 +248,8 @@ def _priced(config: SearchConfig, market: Market, thrift: Thrift) -> Plan:
         points = market.losses + thrift.finalists + _tuning_points(market.losses, thrift.rounds)
         point = market.verdict(thrift.share, thrift.judged).full(thrift.on_sample())
         tuned = contenders * points * point
-        tuned += market.compilation * market.losses
+        compiled = not definition.published and share == thrift.share  # By the search loop.
+        tuned += market.compilation * market.losses * (not compiled)
         testing += contenders * whole.full(thrift) * (thrift.share < 1)
         testing += TESTED * (market.seeds or thrift.seeds) * whole.final(thrift)
         testing += market.compilation * 2

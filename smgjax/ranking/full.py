@@ -32,6 +32,7 @@ _MARGIN = 6
 _ROUNDING = 4e-6
 """Scores that differ by this share are in no true order: the formula's own rounding decides it."""
 _TIE_SEED = 0
+_MOST_PADDING = 2**20
 
 
 class Catalogue(NamedTuple):
@@ -108,7 +109,9 @@ def to_catalogue(
         lexical = lexical.take(order, axis=1)
     shuffled = seen[:, order]
     shuffled.sort_indices()
-    positions = np.append(shuffled.indices, 0).astype(np.int32)  # Never an empty array.
+    # Never empty, and of one length for validation and the test, as a rule, which then share code.
+    room = min(1 << shuffled.nnz.bit_length(), shuffled.nnz + _MOST_PADDING)
+    positions = np.pad(shuffled.indices.astype(np.int32), (0, room - shuffled.nnz))
     arrays = order, features[order], shuffled.indptr.astype(np.int32), positions
     return Catalogue(*jax.device_put((*arrays, shortlist, lexical)))
 
