@@ -23,7 +23,7 @@ from experiments.timing.apart import apart
 from smgjax.errors import SmgjaxError
 
 _PART = flags.DEFINE_enum("part", "candidates", ["candidates", "search", "memory"], "What to time.")
-_DATA = flags.DEFINE_list("data", "lastfm,ml-1m,gowalla", "Data sets.")
+_DATA = flags.DEFINE_list("data", "lastfm,ml-1m", "Data sets.")
 _LAYERS = flags.DEFINE_list("layers", "3,0", "LightGCN's layers; 0 is plain tables.")
 _GENERATIONS = flags.DEFINE_integer("generations", 10, "Of --part=search.", lower_bound=0)
 _YARDSTICK = flags.DEFINE_string(
