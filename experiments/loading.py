@@ -14,12 +14,12 @@ from typing import Any
 from absl import app, flags
 
 from experiments.core.cells import RESULTS, save
+from experiments.core.generated import power_law_log
 from experiments.core.machine import this_machine
 from experiments.core.tables import markdown
 from experiments.timing.apart import apart
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
-from smgjax.datasets.planted import power_law_log
 from smgjax.runs import files
 
 _RESULT = "loading.json"

@@ -18,11 +18,11 @@ from absl import app, flags
 
 from experiments.core import files
 from experiments.core.cells import RESULTS, save
+from experiments.core.generated import power_law_log
 from experiments.core.machine import this_machine
 from experiments.core.tables import markdown
 from experiments.timing.apart import apart, peak_gb
 from smgjax import SearchResult
-from smgjax.datasets.planted import power_law_log
 
 _RESULT = "pipeline.json"
 _TASTES, _LOYALTY = 100, 0.8

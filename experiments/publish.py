@@ -18,10 +18,12 @@ from absl import app
 
 from experiments import (
     claims,
+    deadlines,
     figure1b,
     figure3,
     loading,
     pipeline,
+    recipe,
     reference,
     retrieval,
     table2,
@@ -54,6 +56,8 @@ TABLES: Tables = {
     "speed-search": report.search,
     "speed-finalists": report.finalists,
     "speed-memory": report.memory,
+    "deadlines": deadlines.table,
+    "recipe": recipe.table,
     "loading": loading.table,
     "pipeline": pipeline.table,
     "race-proxy": racing.proxy,

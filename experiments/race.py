@@ -23,7 +23,7 @@ from experiments.core.sources import SMOKE_DATA
 from experiments.racing import arena, calibration, contest, default, proxy, report
 from experiments.timing.apart import apart
 from smgjax import SmgjaxError
-from smgjax.commands.workbench import start_jax
+from smgjax.commands.inputs import start_jax
 from smgjax.settings import lookup
 from smgjax.training.config import ComputeConfig
 

@@ -58,7 +58,7 @@ def _forbid_skip(report, config):
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache():
-    from smgjax.commands.workbench import start_jax
+    from smgjax.commands.inputs import start_jax
     from smgjax.training.config import ComputeConfig
 
     start_jax(ComputeConfig())

@@ -7,25 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from experiments.core.sources import SMOKE_DATA, source
-from smgjax.commands.study import Earlier, Study
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.load import load
+from smgjax.ranking.measures import judged_users
 from smgjax.research import Tree
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.identity import training_context
 from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS
+from smgjax.searching.contracts import last_state
+from smgjax.searching.study import Study
+from smgjax.searching.tuning import Tuning
 from smgjax.settings import distribute
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import Candidate, Fit
+from smgjax.training.jobs import Candidate, Fit, Trial, fit_all
 from smgjax.training.population import make_fit
 from smgjax.training.setup import Setup
-from smgjax.verdict import tuning
-from smgjax.verdict.finals import Entry
+from smgjax.verdict import finals
 
 AT_ONCE = 32
 _SECOND_SHARE = 0.1
@@ -42,10 +44,8 @@ class Arena:
     def study(self, **settings: Any) -> Study:
         """As `smgjax search` would set it up with those flags."""
         asked, training = distribute(self.training | settings, SearchConfig, TrainingConfig)
-        definition = METHODS[asked.method]
-        training = dataclasses.replace(training, recipe=training.recipe or definition.recipe)
-        parts = training, ComputeConfig(), self.dataset.development(), None, Earlier()
-        return Study(definition.complete(asked), *parts)
+        training = dataclasses.replace(training, recipe=training.recipe or asked.recipe)
+        return Study(asked.completed(), training, ComputeConfig(), self.dataset.development())
 
     @functools.cached_property
     def usual(self) -> Study:
@@ -53,7 +53,7 @@ class Arena:
 
     @functools.cached_property
     def setup(self) -> Setup:
-        return self.usual.verdict_setup(self.usual.development)
+        return self.usual.verdict_setup
 
     def fit(self, holdout: Holdout | None = None) -> Fit:
         """Under the verdict's recipe. A job is trained once, however often it is asked for."""
@@ -63,11 +63,17 @@ class Arena:
             make_fit(self.setup, holdout, AT_ONCE), training_context(self.setup, holdout)
         )
 
-    def tuned(self, entrants: Sequence[tuple[Tree, Sequence[Candidate]]]) -> list[Entry]:
-        """Each formula after the verdict's tuning, which also starts from its hints."""
-        probe, freedom = self.usual.probe, self.usual.freedom
-        starts = [tuning.starting_points(self.setup, probe, freedom, *each) for each in entrants]
-        return tuning.tune(self.setup, self.fit(), freedom, starts, seed=1000)
+    def tuned(self, metric: Tree, hints: Sequence[Candidate] = ()) -> Trial:
+        """The formula after the verdict's tuner, which also starts from the hints."""
+        tuning = Tuning(self.setup, self.usual.space, self.usual.probe, seed=1000)
+        state = tuning.enter(tuning.enter(tuning.init(), metric), metric, hints)
+        return last_state(tuning, state, self.fit())[metric].best
+
+    def tested(self, trial: Trial, seeds: Sequence[int]) -> NDArray[np.float64]:
+        """Seeds × users: the NDCG on the test pairs, after training anew."""
+        final = self.dataset.final()
+        trials = fit_all(self.fit(final), finals.final_jobs([trial], seeds))
+        return finals.per_user(trials, len(judged_users(final.held_out)))
 
 
 def open_arena(place: str, runs: Path, **training: Any) -> Arena:

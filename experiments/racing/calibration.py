@@ -13,8 +13,6 @@ from experiments.racing.arena import Arena
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.load import load
 from smgjax.metrics.scaling import DOT
-from smgjax.ranking.measures import judged_users
-from smgjax.verdict import finals
 from smgjax.verdict.records import compare
 
 CASES = {
@@ -27,10 +25,8 @@ _SEEDS = 5
 
 def against_itself(arena: Arena, trials: int) -> dict[str, Any]:
     """The tuned dot product on five seeds against the same on five others."""
-    (dot,) = arena.tuned([(DOT, ())])
-    final = arena.dataset.final()
-    (entry,) = finals.retrain(arena.fit(final), [dot], range(2 * _SEEDS * trials), ())
-    scores = entry.per_user(len(judged_users(final.held_out))).reshape(trials, 2, _SEEDS, -1)
+    scores = arena.tested(arena.tuned(DOT), range(2 * _SEEDS * trials))
+    scores = scores.reshape(trials, 2, _SEEDS, -1)
     outcomes = (compare("dot", "dot", one - other).outcome for one, other in scores)
     return {"outcomes": dict(collections.Counter(outcomes))}
 

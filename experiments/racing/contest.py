@@ -10,17 +10,16 @@ import numpy as np
 
 from experiments.racing.arena import AT_ONCE, Arena
 from experiments.racing.screened import Screened
-from smgjax.commands.study import Study
 from smgjax.metrics.scaling import DOT
-from smgjax.ranking.measures import judged_users
 from smgjax.research import parse
 from smgjax.searching import loop
-from smgjax.searching.contracts import Method, Trial, best_first
-from smgjax.searching.methods import Kit
+from smgjax.searching.contracts import Method, best_first
+from smgjax.searching.methods import build_method
+from smgjax.searching.search import ranked
+from smgjax.searching.study import Study
 from smgjax.searching.surrogate import fit_predictor
-from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
+from smgjax.training.jobs import Candidate, Fit, Job, Trial, fit_all
 from smgjax.training.population import make_fit
-from smgjax.verdict import finals
 from smgjax.verdict.intervals import estimate
 
 TITLES = {
@@ -56,9 +55,9 @@ def _flags(arena: Arena, variant: str) -> dict[str, Any]:
 def search(arena: Arena, variant: str, seed: int, seconds: float) -> dict[str, Any]:
     """The clock starts once all is compiled. The generation that it cuts short is lost."""
     study = arena.study(seed=seed, **_flags(arena, variant))
-    setup = study.search_setup(study.development)
+    setup = study.search_setup
     fit = make_fit(setup, study.development, AT_ONCE)
-    losses = (setup.loss.name,) if study.definition.published else study.freedom.losses
+    losses = (setup.loss.name,) if study.config.published else study.space.losses
     fit_all(fit, [Job(dataclasses.replace(setup.candidate(DOT), loss=x), 0, 1) for x in losses])
     if variant == "surrogate":
         fit_predictor(study.spoken, [DOT, DOT], [0.0, 1.0], seed)([DOT])
@@ -66,7 +65,7 @@ def search(arena: Arena, variant: str, seed: int, seconds: float) -> dict[str, A
     timeline: list[tuple[float, float]] = []
     began = time.perf_counter()
 
-    def until_deadline(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+    def until_deadline(jobs: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
         for finished in fit(jobs):
             if timeline and time.perf_counter() - began > seconds:
                 raise _OutOfTimeError
@@ -75,7 +74,7 @@ def search(arena: Arena, variant: str, seed: int, seconds: float) -> dict[str, A
     with contextlib.suppress(_OutOfTimeError):
         for generation in loop.generations(_method(study, variant, until_deadline), seed):
             trials += generation.trials
-            best = best_first(trials)[0].score.fitness or 0.0
+            best = best_first(trials)[0].fitness or 0.0
             timeline.append((time.perf_counter() - began, best))
             if timeline[-1][0] > seconds:
                 break
@@ -85,17 +84,15 @@ def search(arena: Arena, variant: str, seed: int, seconds: float) -> dict[str, A
         "seconds": seconds,
         "trained": sum(trial.trained for trial in trials),
         "timeline": timeline,
-        "winner": study.definition.ranked(trials)[0].candidate.describe(),
+        "winner": ranked(study, trials)[0].describe(),
     }
 
 
 def _method(study: Study, variant: str, fit: Fit) -> Method:
-    parts = study.drawn_from, study.probe, study.freedom, study.training.seed
-    kit = Kit(study.config, study.search_setup(study.development), fit, *parts)
-    method = study.definition.build(kit)
+    method = build_method(study, fit)
     if variant != "surrogate":
         return method
-    return method._replace(proposer=Screened(method.proposer, study.spoken, kit.seed))
+    return method._replace(proposer=Screened(method.proposer, study.spoken, study.training.seed))
 
 
 def judge(arena: Arena, searches: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, Any]:
@@ -103,24 +100,21 @@ def judge(arena: Arena, searches: Mapping[str, Sequence[Mapping[str, Any]]]) -> 
 
     `searches` has a list for each variant, with the same seeds in the same order.
     """
-    final = arena.dataset.final()
-    users, rows, scores = len(judged_users(final.held_out)), {}, {}
+    rows, scores = {}, {}
     entrants = {
         name: [_entrant(each["winner"], hinted=name not in ("es", "random")) for each in own]
         for name, own in searches.items()
     }
     entrants["dot"] = [(DOT, ())] * len(searches["race"])
     for name, own in entrants.items():
-        distinct = list(dict.fromkeys(own))
-        tuned = dict(zip(distinct, arena.tuned(distinct), strict=True))
-        entries = [
-            finals.retrain(arena.fit(final), [tuned[entrant]], _seeds(place), ())[0]
-            for place, entrant in enumerate(own)
-        ]
-        scores[name] = np.stack([entry.per_user(users).mean(axis=0) for entry in entries])
+        tuned = {entrant: arena.tuned(*entrant) for entrant in dict.fromkeys(own)}
+        best = [tuned[entrant] for entrant in own]
+        scores[name] = np.stack(
+            [arena.tested(trial, _seeds(place)).mean(axis=0) for place, trial in enumerate(best)]
+        )
         rows[name] = {
-            "tuned": [entry.candidate.describe() for entry in entries],
-            "validation": [entry.fitness for entry in entries],
+            "tuned": [trial.candidate.describe() for trial in best],
+            "validation": [trial.fitness for trial in best],
             "holdout": scores[name].mean(axis=1).tolist(),
             "lead_of_race": estimate(scores["race"] - scores[name])._asdict(),
         }

@@ -17,7 +17,7 @@ from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import pick, random_tree
 from smgjax.metrics.scaling import DOT, with_spread
 from smgjax.research import Tree, to_text
-from smgjax.searching.screening import could_win, tree_of
+from smgjax.searching.screening import could_win
 from smgjax.training.jobs import Job, fit_all
 from smgjax.training.population import make_fit
 from smgjax.verdict import finals
@@ -40,22 +40,22 @@ def formulas(arena: Arena) -> Iterator[Tree]:
         candidate = admit(arena.setup.candidate(with_spread(probe, tree, 1.0)))
         if isinstance(candidate, str):
             continue
-        own = signature(centred(probe(tree_of(candidate)).scores))
+        own = signature(centred(probe(candidate.metric).scores))
         if own is not None and find_twin(known, own, length_tolerance=1.0) is None:
             known = remember(known, own, candidate)
-            yield tree_of(candidate)
+            yield candidate.metric
 
 
 def measure(arena: Arena, wanted: int) -> dict[str, Any]:
     """The full trainings have another seed than the proxies, so that they share no noise."""
-    (dot,) = arena.tuned([(DOT, ())])
+    dot = arena.tuned(DOT)
     good: dict[Tree, float] = {}
     drawn, source = 0, formulas(arena)
     while len(good) < wanted and drawn < _MOST_DRAWN * wanted:
         candidates = [arena.setup.candidate(next(source)) for _ in range(_AT_A_TIME)]
-        for entry in finals.validate(arena.setup, arena.fit(), candidates, seeds=[1]):
-            if entry.fitness >= GOOD * dot.fitness:
-                good[tree_of(entry.candidate)] = entry.fitness
+        for (trial,) in finals.validate(arena.setup, arena.fit(), candidates, seeds=[1]):
+            if trial.fitness and trial.fitness >= GOOD * (dot.fitness or 0):
+                good[trial.tree] = trial.fitness
         drawn += _AT_A_TIME
     converged = list(good.values())
     proxies = {method: _proxy(arena, method, list(good), converged) for method in ("race", "es")}
@@ -72,15 +72,17 @@ def _proxy(
     arena: Arena, method: str, trees: Sequence[Tree], converged: Sequence[float]
 ) -> dict[str, Any]:
     study = arena.study(method=method)
-    recipe = study.search_setup(study.development).recipe
-    setup = dataclasses.replace(study.verdict_setup(study.development), recipe=recipe)
+    recipe = study.search_setup.recipe
+    setup = dataclasses.replace(study.verdict_setup, recipe=recipe)
     epochs = study.config.proxy_epochs or recipe.first_round
-    rush = 0 if study.definition.published else epochs
+    boost_epochs = 0 if study.config.published else epochs
     fit = make_fit(setup, study.development, AT_ONCE)
     fit_all(fit, [Job(setup.candidate(tree), 0, 1) for tree in trees[:2]])  # Compiles.
     began = time.perf_counter()
-    outcomes = fit_all(fit, [Job(setup.candidate(tree), 0, epochs, rush=rush) for tree in trees])
-    seconds, fitness = time.perf_counter() - began, [each.fitness or 0.0 for each in outcomes]
+    trials = fit_all(
+        fit, [Job(setup.candidate(tree), 0, epochs, boost_epochs=boost_epochs) for tree in trees]
+    )
+    seconds, fitness = time.perf_counter() - began, [each.fitness or 0.0 for each in trials]
     return {
         "epochs": epochs,
         "seconds": seconds / len(trees),

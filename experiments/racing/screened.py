@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smgjax.metrics.language import Language
-from smgjax.searching.contracts import Proposal, Proposer, Trial, best_first
-from smgjax.searching.screening import tree_of
+from smgjax.searching.contracts import Proposal, Proposer, best_first
 from smgjax.searching.surrogate import Predictor, fit_predictor
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
 
 _DRAWN_FOR_ONE, _AT_A_TIME = 2, 32
 
@@ -45,7 +44,7 @@ class Screened:
         state = state._replace(inner=self.inner.tell(state.inner, trials), scored=scored)
         if len(scored) < max(2 * state.fitted_on, 2):
             return state
-        labels = [trial.score.fitness or 0.0 for trial in scored]
+        labels = [trial.fitness or 0.0 for trial in scored]
         predictor = fit_predictor(self.language, [t.tree for t in scored], labels, self.seed)
         return state._replace(predictor=predictor, fitted_on=len(scored))
 
@@ -53,6 +52,6 @@ class Screened:
 def _favourites(predictor: Predictor, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
     source = iter(candidates)
     while drawn := list(itertools.islice(source, _AT_A_TIME)):
-        predicted = predictor([tree_of(each) for each in drawn])
+        predicted = predictor([each.metric for each in drawn])
         for first in range(0, len(drawn), _DRAWN_FOR_ONE):
             yield drawn[first + int(predicted[first : first + _DRAWN_FOR_ONE].argmax())]

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 import smgjax
+from experiments.core.generated import power_law
 from experiments.core.machine import this_machine
 from smgjax.datasets.load import load
-from smgjax.datasets.planted import power_law
 from smgjax.metrics import language
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.sampling import random_tree
@@ -20,11 +20,11 @@ from smgjax.metrics.scaling import DOT
 from smgjax.metrics.tree import Tree
 from smgjax.training import population
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import Job, Outcome, fit_all
+from smgjax.training.jobs import Job, Trial, fit_all
 from smgjax.training.population import make_fit
 from smgjax.training.schedules import Devices
 from smgjax.training.setup import Setup, set_up
-from smgjax.training.subsets import limit_judged
+from smgjax.training.subsets import limit_eval_users
 
 _LANGUAGES = {"paper": language.PAPER, "wide": language.WIDE}
 _CHECKED = (
@@ -64,17 +64,17 @@ def candidates(
     setup = _setup(holdout, layers, spoken, **compute)
     fit, trees = make_fit(setup, holdout, count), _trees(spoken, 2 * count)
 
-    def timed(trees: list[Tree]) -> tuple[float, list[Outcome]]:
+    def timed(trees: list[Tree]) -> tuple[float, list[Trial]]:
         began = time.perf_counter()
-        outcomes = fit_all(fit, [Job(setup.candidate(tree), 0, epochs) for tree in trees])
-        return (time.perf_counter() - began) / len(trees), outcomes
+        trials = fit_all(fit, [Job(setup.candidate(tree), 0, epochs) for tree in trees])
+        return (time.perf_counter() - began) / len(trees), trials
 
-    seconds, outcomes = timed(trees[:count])
+    seconds, trials = timed(trees[:count])
     return {
         "seconds": seconds,
         **({"compiled_seconds": timed(trees[count:])[0]} if again else {}),
         "ndcg": timed([DOT])[1][0].fitness,
-        "best_ndcg": max(outcome.fitness or 0 for outcome in outcomes),
+        "best_ndcg": max(trial.fitness or 0 for trial in trials),
         "machine": dataclasses.asdict(this_machine(setup.route)),
         "backend": setup.route.backend,
     }
@@ -93,11 +93,11 @@ def seeds(data: str, formula: str, epochs: int, count: int) -> dict[str, Any]:
 
     with unittest.mock.patch.object(Devices, "model", noting_the_time):
         began = time.perf_counter()
-        outcomes = fit_all(fit, [Job(setup.candidate(tree), seed, epochs) for seed in range(count)])
+        trials = fit_all(fit, [Job(setup.candidate(tree), seed, epochs) for seed in range(count)])
     return {
         "training_seconds": ranked[0] - began,
         "seconds": time.perf_counter() - began,
-        "ndcg": float(np.mean([outcome.fitness or 0 for outcome in outcomes])),
+        "ndcg": float(np.mean([trial.fitness or 0 for trial in trials])),
     }
 
 
@@ -114,12 +114,12 @@ def trained(data: str, platform: str | None) -> dict[str, Any]:
         Job(setup.candidate(parse(text)), 0, 10, keep=frozenset({"model"})) for text in _CHECKED
     ]
     fit = make_fit(setup, holdout, len(jobs))
-    outcomes = fit_all(fit, jobs)
+    trials = fit_all(fit, jobs)
     with unittest.mock.patch.dict(population.WORTH_TRACING, cpu=0, accelerator=0):
-        outcomes += fit_all(fit, jobs[-1:])
+        trials += fit_all(fit, jobs[-1:])
     return {
-        "tables": [np.vstack(outcome.model[:2]) for outcome in outcomes if outcome.model],
-        "ndcg": [outcome.fitness for outcome in outcomes],
+        "tables": [np.vstack(trial.model[:2]) for trial in trials if trial.model],
+        "ndcg": [trial.fitness for trial in trials],
         "backend": setup.route.backend,
     }
 
@@ -146,7 +146,7 @@ def growth(users: int, items: int, pairs: int, steps: int, ranked: int) -> dict[
     from smgjax.training.population import to_data, workload
     from smgjax.training.resources import choose_schedule
 
-    holdout = limit_judged(power_law(users, items, pairs).development(), ranked)
+    holdout = limit_eval_users(power_law(users, items, pairs).development(), ranked)
     setup = _setup(holdout, layers=3)
     schedule = choose_schedule(setup.compute, setup.route, workload(setup, holdout), 35)
     data, judge = to_data(setup, holdout), make_judge(setup, holdout)

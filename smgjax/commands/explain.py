@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from smgjax.commands.trees import trees_as_text
+from smgjax.commands.inputs import trees_as_text
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_latex, to_text
 from smgjax.metrics.separation import Obstacle, separate

@@ -4,7 +4,8 @@ import dataclasses
 import os
 from typing import Any
 
-from smgjax.commands.workbench import start_jax
+from smgjax.commands.inputs import start_jax
+from smgjax.errors import SmgjaxError
 from smgjax.metrics.printing import to_text
 from smgjax.serving import bundle, postgres
 from smgjax.serving.config import ExportConfig, OpenConfig
@@ -27,6 +28,11 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
     bundle.require(config.to)
     start_jax(ComputeConfig())
     served = open_model(run, opening)
+    if served.signal:
+        raise SmgjaxError(
+            f"The run's model is {served.tree}, and an export takes a formula of vectors. "
+            "`smgjax recommend RUN --out=FILE.csv` writes its lists."
+        )
     out = to_path(run, "RUN") / config.to if config.out is None else to_path(config.out, "--out")
     with staging(out, config.to) as place:
         sample = draw_sample(served, config)

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from smgjax.commands.progress import Progress
-from smgjax.commands.workbench import start_jax
+from smgjax.commands.inputs import start_jax
 from smgjax.errors import SmgjaxError
+from smgjax.progress import Progress
 from smgjax.runs import files
 from smgjax.serving.config import OpenConfig, RecommendConfig
 from smgjax.serving.newcomers import answers

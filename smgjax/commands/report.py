@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from smgjax.commands.progress import Progress
 from smgjax.metrics.tree import Operator
+from smgjax.progress import Progress
 from smgjax.reporting.config import ReportConfig
 from smgjax.reporting.page import ReportResult, write_report
 from smgjax.runs import folder

@@ -8,7 +8,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import NotALogError
 from smgjax.errors import SmgjaxError
 
-# Usual names in the form that `plain` gives, in tiers. The first tier with a match decides, and
+# HandMade names in the form that `plain` gives, in tiers. The first tier with a match decides, and
 # two matches within it are a doubt that the user must settle.
 _USUAL = {
     "user": (

@@ -26,7 +26,7 @@ MIX = op.PLUS(COSINE, op.TIMES(op.NUMBER(constant=0.05), op.LEXICAL()))
 """The linear mix of cosine and BM25, at the weight that its tuning starts from."""
 
 
-class Usual(NamedTuple):
+class HandMade(NamedTuple):
     """The hand-made metrics for one kind of data.
 
     Attributes:
@@ -84,10 +84,10 @@ def _is_mixture(scores: Scores, parts: list[Scores]) -> bool:
     return bool(weights.sum() > 0 and error <= TOLERANCE * length)
 
 
-FOR_LOGS = Usual()
+FOR_LOGS = HandMade()
 
 
-def for_retrieval(*, lexical: bool) -> Usual:
+def for_retrieval(*, lexical: bool) -> HandMade:
     """Here numbers are tuned on validation, which suits the top of a ranking better than a loss."""
     mix = (MIX,) * lexical
-    return Usual(COSINE, (*_RIVALS, *mix), (*mix, *KNOWN_GOOD), op.NUMBER(constant=0.1))
+    return HandMade(COSINE, (*_RIVALS, *mix), (*mix, *KNOWN_GOOD), op.NUMBER(constant=0.1))

@@ -1,5 +1,6 @@
 """The operator table: the paper's thirteen operators, and the wider language's beside them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 
 from smgjax.metrics import numerics
 from smgjax.metrics.numerics import inner, l1_norm, l2_norm, quotient
-from smgjax.metrics.tree import Depends, Kind, Operator
+from smgjax.metrics.tree import Depends, Kind, Operator, Tree
 from smgjax.settings import lookup
 
 VECTOR, SCALAR = Kind.VECTOR, Kind.SCALAR
@@ -114,6 +115,16 @@ _BY_NAME = {operator.name: operator for operator in TABLE}
 
 def built_in(name: str) -> Operator:
     return lookup("operator", name, _BY_NAME)
+
+
+@functools.cache
+def named(name: str) -> Tree:
+    """The leaf that stands for a whole score of its own: a signal's, or a network's."""
+    return Operator(name, (), SCALAR, depends=Depends.PAIR)()
+
+
+def is_named(tree: Tree) -> bool:
+    return not tree.children and tree.operator not in TABLE
 
 
 def expand(operator: Operator, gate: Callable[..., Any], *arguments: Any) -> Any:

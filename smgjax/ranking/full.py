@@ -17,16 +17,19 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.deadlines import Tick, unhurried
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import Tower
 from smgjax.kernels import calls
 from smgjax.kernels.program import to_program
 from smgjax.metrics.circuit import to_circuit
 from smgjax.metrics.factoring import factor
+from smgjax.metrics.tracing import initial_params
 from smgjax.models.interactions import with_lexical
 from smgjax.models.scorer import Scorer, TracedScorer, TreeScorer
-from smgjax.ranking import blocked, products, reranking, traced
+from smgjax.ranking import blocked, given, products, reranking, traced
 from smgjax.ranking.blocked import Query, Top
+from smgjax.signals.contract import Arrays, Signal, packed, unpacked
 
 _MARGIN = 6
 _ROUNDING = 4e-6
@@ -54,12 +57,24 @@ class Catalogue(NamedTuple):
 
 
 class Model(NamedTuple):
-    """What a ranking needs of a trained candidate, and any `towers` that encode new users."""
+    """The arrays that a candidate's tree reads, and any `towers` that encode new users.
+
+    Attributes:
+        signal: If the tree is a signal, what it has fitted, and the users' histories.
+    """
 
     users: Array
     items: Array
     scorer_params: Any
     towers: tuple[Tower, ...] = ()
+    signal: Arrays | None = None
+
+
+def signal_model(arrays: Arrays, histories: csr_array, items: int) -> Model:
+    """A signal reads no vectors, so they are a column of zeros."""
+    vectors: Any = [np.zeros((rows, 1), np.float32) for rows in (histories.shape[0], items)]
+    signal = {**arrays, **packed("histories", histories)}
+    return Model(vectors[0], vectors[1], initial_params(1), signal=signal)
 
 
 class Ranking(NamedTuple):
@@ -117,13 +132,14 @@ def to_catalogue(
 
 
 def rank(
-    scorer: Scorer,
+    scorer: Scorer | Signal,
     metric: Any,
     model: Model,
     catalogue: Catalogue,
     users: NDArray[np.integer],
     k: int,
     blocks: Blocks = Blocks(),
+    tick: Tick = unhurried,
 ) -> Ranking:
     """The top K for those users. K is cut to the number of items."""
     if k < 1:
@@ -131,14 +147,16 @@ def rank(
     k = min(int(k), len(catalogue.order))
     if not len(users):
         return Ranking(np.empty((0, k), np.int32), np.empty((0, k), np.float32), True)
-    blocks_of_tops = ranked_blocks(scorer, metric, model, catalogue, users, k, blocks)
-    parts = zip(*(jax.device_get(top) for _, top in blocks_of_tops), strict=True)
-    items, scores, finite = (np.concatenate(part)[: len(users)] for part in parts)
+    tops: list[Top] = []
+    for block, top in ranked_blocks(scorer, metric, model, catalogue, users, k, blocks):
+        tops.append(jax.device_get(top))
+        tick(len(tops) * len(block) / len(users))
+    items, scores, finite = (np.concatenate(part)[: len(users)] for part in zip(*tops, strict=True))
     return Ranking(items, scores, bool(finite.all()))
 
 
 def ranked_blocks(
-    scorer: Scorer,
+    scorer: Scorer | Signal,
     metric: Any,
     model: Model,
     catalogue: Catalogue,
@@ -149,21 +167,35 @@ def ranked_blocks(
     """Blocks of users, all of one size, with their tops on the device. The last one is padded."""
     _check_sizes(model, catalogue, users)
     k, size = min(k, len(catalogue.order)), -(-len(users) // -(-len(users) // blocks.users))
+    if isinstance(scorer, Signal):
+        assert model.signal is not None
+        histories, score = unpacked("histories", model.signal), scorer.score
+        yield from given.ranked_blocks(
+            lambda rows: score(model.signal or {}, histories[rows]), catalogue[:4], users, k
+        )
+        return
     if not isinstance(scorer, TreeScorer):
         catalogue = catalogue._replace(lexical=None)
-    given = scorer, k, blocks, scorer.encode(metric), model._replace(towers=()), catalogue
+    common = (
+        scorer,
+        k,
+        blocks,
+        scorer.encode(metric),
+        model._replace(towers=(), signal=None),
+        catalogue,
+    )
     for first in range(0, len(users), size):
         own = users[first : first + size].astype(np.int32)
         block, count = np.resize(own, size), np.int32(len(own))
         if catalogue.shortlist is not None:
-            top = _reranked(*given, block)
+            top = _reranked(*common, block)
         elif (form := _factored_form(scorer, metric)) is None:
-            top = _direct(*given, block, count)
+            top = _direct(*common, block, count)
         else:
-            top, doubtful = _shortlisted(*given, block, count, form)
+            top, doubtful = _shortlisted(*common, block, count, form)
             if len(rows := np.flatnonzero(np.asarray(doubtful)[:count])):
                 padded = np.resize(rows, size).astype(np.int32)
-                again = _direct(*given, block[padded], np.int32(len(rows)))
+                again = _direct(*common, block[padded], np.int32(len(rows)))
                 top = _replaced(top, np.where(np.arange(size) < len(rows), padded, size), again)
         yield block, top
 

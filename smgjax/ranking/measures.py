@@ -5,11 +5,17 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 PerUser = dict[str, NDArray[np.float64]]
+Measures = dict[str, float]
 
 
 def judged_users(held_out: csr_array) -> NDArray[np.int32]:
     """The users who have a relevant item. Means are taken over them."""
     return np.flatnonzero((held_out > 0).sum(axis=1)).astype(np.int32)
+
+
+def ndcg(measures: Measures | None) -> float:
+    """NDCG@K, and 0 where there is none."""
+    return next((value for name, value in (measures or {}).items() if name.startswith("ndcg")), 0.0)
 
 
 def ideal_gains(relevant: csr_array, k: int) -> NDArray[np.float64]:

@@ -15,13 +15,13 @@ from smgjax.datasets.retrieval.texts import RARE_SHARE
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.printing import abridged
 from smgjax.metrics.tree import Operator
+from smgjax.ranking.measures import ndcg
 from smgjax.reporting import charts, drawing, reproducing, standings
 from smgjax.reporting.contents import Contents, Row, read_contents
 from smgjax.runs import files, folder
 from smgjax.runs.record import Record
 from smgjax.runs.results import surrogate_facts
 from smgjax.runs.tables import collapses, shown_tree, trained_with, typeset
-from smgjax.verdict.records import ndcg
 
 REPORT = "report.html"
 MOST_ROWS = 50_000

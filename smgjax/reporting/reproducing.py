@@ -9,8 +9,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.runs.folder import IN_MEMORY, RunConfig
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import settings_flags
-from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import definition_of
+from smgjax.searching.config import SearchConfig, method_defaults
 from smgjax.training.config import TrainingConfig
 
 _ALWAYS = ("method", "encoder", "dimensions", "k", "seed")
@@ -61,8 +60,10 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         for each in (SearchConfig, TrainingConfig, DataConfig)
         for field in dataclasses.fields(each)
     }
-    defaults |= definition_of(saved["method"]).defaults | {"operators": [], "keep": []}
-    if saved["time_budget"] and saved["generations"] == (config.plan or {})["generations"]:
+    defaults |= method_defaults(saved["method"]) | {"operators": [], "keep": []}
+    plan = config.plan or {}  # A stored one may not say whether the budget alone ended the loop.
+    open_ended = plan.get("open_ended", saved["generations"] != plan["generations"])
+    if saved["time_budget"] and not open_ended:
         defaults["generations"] = None  # Left out, the budget would choose them.
     names = [
         *_ALWAYS,

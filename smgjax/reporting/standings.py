@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from smgjax.ranking.measures import ndcg
 from smgjax.reporting.contents import Contents
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import trained_with
-from smgjax.verdict.records import Evaluation, ndcg
+from smgjax.verdict.records import Evaluation
 
 _BADGES = {"better": "Better", "no_difference": "No difference", "worse": "Worse on test"}
 
@@ -44,6 +45,9 @@ def headline(contents: Contents) -> Headline:
         )
         title = "The best formula, untuned"
         return Headline("open", "No verdict", title, (sentence,), "Best on validation", *shown)
+    if winner in result.references:
+        title, role = "No formula could be judged in time", "The best reference model"
+        return Headline("open", "Out of time", title, verdict.sentences, role, *shown)
     if verdict.outcome == "better":
         title, role = "Use this formula", "The winner"
     else:
@@ -59,9 +63,10 @@ def headline(contents: Contents) -> Headline:
 def _unfinished(contents: Contents) -> Headline:
     timeline, planned = contents.progress.timeline, contents.progress.planned
     if timeline:
+        of = f" of {planned:,}" * (not contents.config.settings["time_budget"])
         sentences = [
-            f"The search has finished generation {timeline[-1].generation:,} of {planned:,}. "
-            "Nothing has been tuned or tested yet, so the best so far may not beat the baseline."
+            f"The search has finished generation {timeline[-1].generation:,}{of}. "
+            "Nothing has been tested yet, so the best so far may not beat the baseline."
         ]
     elif contents.candidates:
         sentences = ["Every candidate of the first generation failed. The table below says how."]

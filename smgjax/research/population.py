@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from smgjax.commands.progress import Progress
-from smgjax.commands.workbench import open_data, open_workbench, run_config, start_jax, suited
+from smgjax.commands.inputs import open_data, start_jax, suited
 from smgjax.datasets.config import DataConfig
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
+from smgjax.progress import Progress
 from smgjax.research.arguments import (
     Formula,
     is_key,
@@ -22,6 +22,7 @@ from smgjax.research.arguments import (
     to_trees,
     whole_number,
 )
+from smgjax.runs.run import open_run, run_config
 from smgjax.settings import distribute
 from smgjax.training import hosts
 from smgjax.training.components import load_operators, with_components
@@ -93,11 +94,11 @@ def train_population(
         for seed in chosen_seeds
     ]
     described = run_config("train_population", data, dataset, reading, {})
-    with open_workbench(described, None, compute, progress, began) as bench:
+    with open_run(described, None, compute, progress, began) as run:
         progress.say(f"Running on {setup.route.describe()}.")
         with progress.stage(f"Training {len(jobs):,} models"):
-            outcomes = fit_all(bench.fit(setup, development, len(jobs)), jobs) if jobs else []
-    fitness = np.array([outcome.fitness for outcome in outcomes], np.float64)
+            trials = fit_all(run.fit(setup, development, len(jobs)), jobs)
+    fitness = np.array([trial.fitness for trial in trials], np.float64)
     return fitness.reshape(len(trees), len(chosen_seeds))
 
 

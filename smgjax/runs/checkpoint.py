@@ -15,8 +15,8 @@ from smgjax.errors import SmgjaxError
 from smgjax.runs.files import FORMAT, check_format, writing
 from smgjax.runs.identity import digest
 from smgjax.training import hosts
-from smgjax.training.jobs import Fit, Job, Outcome
-from smgjax.training.outcomes import from_bytes, to_bytes
+from smgjax.training.jobs import Fit, Job, Trial
+from smgjax.training.serializing import from_bytes, to_bytes
 
 T = TypeVar("T")
 
@@ -96,14 +96,14 @@ class Checkpoint:
         return json.loads(self.own.get("borrowed") or "0")
 
     def remembering(self, fit: Fit, context: str) -> Fit:
-        """`context` stands for all that a job's outcome depends on, besides the job.
+        """`context` stands for all that a job's trial depends on, besides the job.
 
         A job that is asked for twice is trained twice, as a search without the equivalence check
         means it to be. A model is not stored, so a job that keeps one is always trained.
         """
         asked = collections.Counter[str]()
 
-        def remembered(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+        def remembered(jobs: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
             keys = []
             for job in jobs:
                 asked[key := _key(context, job)] += 1
@@ -117,14 +117,17 @@ class Checkpoint:
             missing = [index for index, text in enumerate(found) if not text]
             for index, text in enumerate(found):
                 if text:
-                    yield index, from_bytes(base64.b64decode(text))
-            for place, outcome in fit([jobs[index] for index in missing]) if missing else ():
+                    yield index, from_bytes(jobs[index].candidate, base64.b64decode(text))
+            for place, trial in fit([jobs[index] for index in missing]) if missing else ():
                 shared_key, own_key = keys[missing[place]]
-                data = to_bytes(dataclasses.replace(outcome, model=None))
-                self.own.put(own_key, data)
-                if self.shared is not None:
+                data = to_bytes(dataclasses.replace(trial, model=None))
+                if trial.status == "unfinished":
+                    asked[shared_key] -= 1
+                else:
+                    self.own.put(own_key, data)
+                if self.shared is not None and trial.trained:
                     self.shared.put(shared_key, data)
-                yield missing[place], outcome
+                yield missing[place], trial
 
         return remembered
 
@@ -139,4 +142,4 @@ class Checkpoint:
 def _key(context: str, job: Job) -> str:
     stopping = job.stopping and dataclasses.astuple(job.stopping)
     what = job.candidate.describe(), job.seed, job.epochs, stopping, "per_user" in job.keep
-    return digest([context, *what, job.rush] if job.rush else [context, *what])
+    return digest([context, *what, job.boost_epochs] if job.boost_epochs else [context, *what])

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from smgjax.errors import SmgjaxError
 
 FORMAT = 1
+"""Of run folders. Exports have a version of their own."""
 
 
 @contextlib.contextmanager
@@ -103,14 +104,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, Any], version: int = FORMAT) -> None:
     with replacing(path) as stream:
-        stream.write(json.dumps({"format": FORMAT, **content}, indent=1).encode() + b"\n")
+        stream.write(json.dumps({"format": version, **content}, indent=1).encode() + b"\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, version: int = FORMAT) -> dict[str, Any]:
     with reading(path):
-        return _current(path, json.loads(path.read_bytes()))
+        return _current(path, json.loads(path.read_bytes()), version)
 
 
 def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -123,9 +124,9 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         return [_current(path, json.loads(line)) for line in path.read_bytes().splitlines()]
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any], version: int = FORMAT) -> None:
     with replacing(path) as stream:
-        np.savez(stream, allow_pickle=False, format=FORMAT, **arrays)
+        np.savez(stream, allow_pickle=False, format=version, **arrays)
 
 
 def read_arrays(path: Path, remedy: str = "") -> dict[str, NDArray[Any]]:
@@ -133,13 +134,13 @@ def read_arrays(path: Path, remedy: str = "") -> dict[str, NDArray[Any]]:
         return _current(path, dict(np.load(stream, allow_pickle=False)))
 
 
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
+def check_format(path: Path, version: int, newest: int = FORMAT) -> None:
+    if version > newest:
         raise SmgjaxError(
-            f"{path} has format {version}, and this smgjax reads up to {FORMAT}. Upgrade smgjax."
+            f"{path} has format {version}, and this smgjax reads up to {newest}. Upgrade smgjax."
         )
 
 
-def _current(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    check_format(path, int(content["format"]))
+def _current(path: Path, content: dict[str, Any], newest: int = FORMAT) -> dict[str, Any]:
+    check_format(path, int(content["format"]), newest)
     return {key: value for key, value in content.items() if key != "format"}

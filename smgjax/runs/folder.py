@@ -47,7 +47,7 @@ class RunConfig(Record):
         settings: All that can change the result. A user's component is a name and a digest.
         source: How the data was named, and `reading`, the settings that it was read with.
         other_sources: The rest of a repeated `--data`.
-        plan: The steps that a search's work was planned in.
+        plan: A search's population and generations, and the revision of its recipe.
         started_in: The way from the run folder to where relative paths were given from.
     """
 

@@ -1,4 +1,4 @@
-"""A trained formula with all that serving needs, as `model.npz`."""
+"""A trained formula or a signal, with all that serving needs, as `model.npz`."""
 
 import dataclasses
 import json
@@ -23,6 +23,8 @@ from smgjax.ranking.full import Model
 from smgjax.runs import files
 from smgjax.runs.folder import MODEL, read_config
 from smgjax.training.mismatches import reads_text
+
+_OF_SIGNAL = "signal_"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:
 
 
 def write_model(run: Path, saved: SavedModel) -> None:
-    users, items, (offsets, weights), _ = saved.model
+    users, items, (offsets, weights), _, signal = saved.model
     texts = {
         "metric": saved.metric,
         "repeats": saved.repeats,
@@ -111,6 +113,7 @@ def write_model(run: Path, saved: SavedModel) -> None:
         **{"trained": saved.trained, "popular": saved.popular},
         **{"seen_starts": saved.seen.indptr, "seen_items": saved.seen.indices},
     }
+    arrays |= {_OF_SIGNAL + name: array for name, array in (signal or {}).items()}
     files.write_arrays(run / MODEL, arrays | saved.inputs.to_arrays())
 
 
@@ -139,7 +142,9 @@ def read_model(run: Path) -> SavedModel:
         )
         user_ids, item_ids = _texts(texts["user_ids"]), _texts(texts["item_ids"])
         seen = csr_array(pairs, shape=(len(user_ids), len(item_ids)))
-        model = Model(arrays["users"], arrays["items"], params)
+        names = (name for name in arrays if name.startswith(_OF_SIGNAL))
+        signal = {name.removeprefix(_OF_SIGNAL): arrays[name] for name in names}
+        model = Model(arrays["users"], arrays["items"], params, signal=signal or None)
         return SavedModel(
             *(texts["metric"], model, arrays["features"], user_ids, item_ids),
             *(arrays["trained"], seen, arrays["popular"], texts["repeats"]),

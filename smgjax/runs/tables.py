@@ -15,7 +15,8 @@ from smgjax.metrics.printing import abridged, to_latex
 from smgjax.metrics.scaling import split_scale
 from smgjax.metrics.stand_ins import stand_ins
 from smgjax.metrics.tree import Operator, Tree
-from smgjax.verdict.records import Evaluation, ndcg
+from smgjax.ranking.measures import ndcg
+from smgjax.verdict.records import Evaluation
 
 # A user's operator brings its own LaTeX, which could otherwise write links and styles.
 _ATTRIBUTES = {"accent", "fence", "form", "linethickness", "mathvariant", "stretchy", "width"}

@@ -7,13 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.holdout import Holdout
 from smgjax.ranking.full import Ranking
+from smgjax.ranking.measures import judged_users
 from smgjax.runs import files
+from smgjax.training.jobs import Trial
+from smgjax.training.judging import top_items
+from smgjax.training.setup import Setup
 
 DEPTH = 100
 
 Ranked = tuple[NDArray[np.integer], Ranking]
 """Some queries, and their ranking."""
+
+
+def ranking(setup: Setup, final: Holdout, tested: Trial) -> Ranked | None:
+    """None on a log, or if the trial has kept no model."""
+    if not final.by_query or tested.model is None:
+        return None
+    top = top_items(setup, final, tested.tree, tested.model, max(setup.k, DEPTH))
+    return judged_users(final.held_out), top
 
 
 def has_spaces(dataset: Dataset) -> bool:

@@ -14,11 +14,10 @@ from smgjax.metrics.mutation import PAPER_MUTATIONS, mutate
 from smgjax.metrics.sampling import pick, random_tree
 from smgjax.metrics.scaling import scaled, split_scale, spread, with_spread
 from smgjax.metrics.tree import Tree
-from smgjax.searching.contracts import Proposal, Trial, best_first
+from smgjax.searching.contracts import Proposal, best_first
 from smgjax.searching.evolution import DRAWS_PER_PLACE, random_proposal
-from smgjax.searching.screening import tree_of
-from smgjax.training.freedom import Freedom, moved, with_a_number_moved
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
+from smgjax.training.search_space import SearchSpace, moved, with_a_number_moved
 
 SIZE_PRICE = 0.0005
 """The share of its fitness that a formula must gain for each further node, or it is a tie."""
@@ -34,7 +33,7 @@ def merit(fitness: float, tree: Tree) -> float:
 
 def leaders(trials: Iterable[Trial], places_each: int) -> list[Trial]:
     """Best first by merit, with that many places at most for the settings of one formula."""
-    ranked = sorted(best_first(trials), key=lambda t: -merit(t.score.fitness or 0, t.tree))
+    ranked = sorted(best_first(trials), key=lambda t: -merit(t.fitness or 0, t.tree))
     counts = collections.Counter[Tree]()
     kept = []
     for trial in ranked:
@@ -57,7 +56,7 @@ class Breeding:
 
     language: Language
     probe: Probe
-    freedom: Freedom
+    space: SearchSpace
     usual: Candidate
     levels: int
     population: int
@@ -79,30 +78,30 @@ class Breeding:
 
     def _first(self, rng: np.random.Generator) -> Candidate:
         tree = random_tree(rng, self.language, int(rng.integers(1, self.levels + 1)))
-        metric, loss = with_spread(self.probe, tree, 1.0), pick(rng, self.freedom.losses)
+        metric, loss = with_spread(self.probe, tree, 1.0), pick(rng, self.space.losses)
         return dataclasses.replace(self.usual, metric=metric, loss=loss)
 
     def _child(self, rng: np.random.Generator, parent: Candidate) -> Candidate:
         chance = rng.random()
         if chance < _SETTINGS_SHARE:
             return self._retuned(rng, parent)
-        scale, tree = split_scale(tree_of(parent))
+        scale, tree = split_scale(parent.metric)
         if chance < _SETTINGS_SHARE + _FRESH_SHARE:
             tree = random_tree(rng, self.language, self.levels)
         else:
             is_wide = op.POWER in self.language.operators
-            wide = RETRIEVAL_MUTATIONS if self.freedom.numbers else WIDE_MUTATIONS
+            wide = RETRIEVAL_MUTATIONS if self.space.numbers else WIDE_MUTATIONS
             tree = mutate(rng, self.language, tree, wide if is_wide else PAPER_MUTATIONS)
-        wanted = spread(self.probe, tree_of(parent))
+        wanted = spread(self.probe, parent.metric)
         metric = with_spread(self.probe, scaled(tree, np.sign(scale)), wanted)
         return dataclasses.replace(parent, metric=metric)
 
     def _retuned(self, rng: np.random.Generator, candidate: Candidate) -> Candidate:
         if rng.random() < 0.2:
-            candidate = dataclasses.replace(candidate, loss=pick(rng, self.freedom.losses))
-        for axis in self.freedom.axes:
+            candidate = dataclasses.replace(candidate, loss=pick(rng, self.space.losses))
+        for axis in self.space.axes:
             if rng.random() < 0.5:
                 candidate = moved(candidate, axis, pick(rng, _STEPS))
-        if self.freedom.numbers:
+        if self.space.numbers:
             return pick(rng, with_a_number_moved(candidate, pick(rng, _STEPS)) or [candidate])
         return candidate

@@ -1,12 +1,22 @@
 """The settings of a search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from smgjax.settings import Config, setting
 
 METHOD_NAMES = ("race", "es", "surrogate", "full", "random", "reinforce")
 MOST_POPULATION = 10**5
+
+_PAPERS = {"population": 50, "generations": 100, "mutation_ratio": 0.7, "proxy_epochs": 10}
+_WIDE = {"language": "wide", "mutation_ratio": 1.0}
+_RACE = {"population": 24, "generations": 12, "proxy_epochs": None}
+
+
+def method_defaults(method: Any) -> dict[str, Any]:
+    """Of a method's name, of a user's proposer, or of what a run folder recorded for one."""
+    usual = _PAPERS | {"mec": method != "full", "language": "paper"}
+    return usual | (_WIDE | _RACE if method == "race" else {} if method in METHOD_NAMES else _WIDE)
 
 
 @dataclass(frozen=True)
@@ -79,3 +89,22 @@ class SearchConfig(Config):
         None,
         "The formula that the verdict compares with. Default: dot(u, v); cos(u, v) on queries.",
     )
+
+    @property
+    def published(self) -> bool:
+        """Whether it follows the paper: in its recipe, its users, and its untuned finalists."""
+        return self.method != "race"
+
+    @property
+    def recipe(self) -> str:
+        return "paper" if self.published else "fast"
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The population, and the children in a generation."""
+        population = self.population or 1
+        return population, max(1, round((self.mutation_ratio or 1) * population))
+
+    def completed(self) -> "SearchConfig":
+        defaults = method_defaults(self.method)
+        return replace(self, **{k: x for k, x in defaults.items() if getattr(self, k) is None})

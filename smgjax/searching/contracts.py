@@ -1,70 +1,48 @@
-"""The three parts of a search method, and the record of a candidate."""
+"""A strategy, which asks for trainings, and the three parts of a search method."""
 
+import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.metrics.equivalence import TOLERANCE, Signature
-from smgjax.metrics.scaling import split_scale
-from smgjax.metrics.tree import Tree
-from smgjax.training.jobs import Candidate
-
-Status = Literal["ok", "diverged", "predicted", "equivalent", "rejected"]
+from smgjax.training.jobs import Candidate, Fit, Job, Trial, fit_all
 
 
-class Score(NamedTuple):
-    """What a fitness function says of a candidate.
+class Strategy(Protocol):
+    """Asks for jobs until it has none. Its methods are pure, and the state is whatever it likes."""
 
-    Attributes:
-        epochs: How long it was trained; 0 if it was not.
-        note: Why it was rejected.
-        learned: The formula with its trained numbers written in.
-    """
+    def init(self) -> Any: ...
 
-    status: Status
-    fitness: float | None = None
-    epochs: int = 0
-    note: str | None = None
-    learned: str | None = None
+    def ask(self, state: Any) -> Sequence[Job]:
+        """The most useful jobs come first, since a deadline cuts the last."""
+
+    def tell(self, state: Any, trials: Sequence[Trial]) -> Any:
+        """`trials` has one for each job that was asked for. Some may be unfinished."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """A candidate, and what became of it. An equivalent one has the `twin` that came before it."""
+def steps(strategy: Strategy, state: Any, fit: Fit) -> Iterator[Any]:
+    """The state after each round of jobs. One that is left unfinished is not started again."""
+    unfinished: dict[Job, Trial] = {}
+    while (jobs := strategy.ask(state)) and (fresh := [j for j in jobs if j not in unfinished]):
+        found = iter(fit_all(fit, fresh))
+        trials = [unfinished.get(job) or next(found) for job in jobs]
+        unfinished |= {j: t for j, t in zip(jobs, trials, strict=True) if t.status == "unfinished"}
+        yield (state := strategy.tell(state, trials))
 
-    candidate: Candidate
-    generation: int
-    score: Score
-    twin: Candidate | None = None
 
-    @property
-    def tree(self) -> Tree:
-        assert isinstance(self.candidate.metric, Tree)
-        return self.candidate.metric
-
-    @property
-    def trained(self) -> bool:
-        return self.score.epochs > 0
-
-    @property
-    def printed(self) -> str:
-        """The formula that earned the fitness, with its trained numbers."""
-        return self.score.learned or self.candidate.name
-
-    def describe(self) -> dict[str, Any]:
-        """A line of `candidates.jsonl`. It has no timing, so equal searches give equal files."""
-        twin = self.twin and self.twin.name
-        where = {"generation": self.generation, "size": split_scale(self.tree)[1].size}
-        return {**self.candidate.describe(), **where, **self.score._asdict(), "twin": twin}
+def last_state(strategy: Strategy, state: Any, fit: Fit) -> Any:
+    return collections.deque(itertools.chain([state], steps(strategy, state, fit)), 1)[0]
 
 
 def best_first(trials: Iterable[Trial]) -> list[Trial]:
     """The trials that have a fitness. In a tie the smaller formula wins, and then the earlier."""
-    scored = [trial for trial in trials if trial.score.fitness is not None]
-    return sorted(scored, key=lambda trial: (-(trial.score.fitness or 0), trial.tree.size))
+    scored = [trial for trial in trials if trial.fitness is not None]
+    return sorted(scored, key=lambda trial: (-(trial.fitness or 0), trial.tree.size))
 
 
 class Proposal(NamedTuple):
@@ -97,7 +75,7 @@ class Fitness(Protocol):
 
     def init(self) -> Any: ...
 
-    def assess(self, state: Any, candidates: Sequence[Candidate]) -> tuple[Any, list[Score]]: ...
+    def assess(self, state: Any, candidates: Sequence[Candidate]) -> tuple[Any, list[Trial]]: ...
 
     def findings(self, state: Any) -> Findings | None: ...
 

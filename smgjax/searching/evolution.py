@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from smgjax.searching.contracts import Proposal, Trial, best_first
-from smgjax.training.jobs import Candidate
+from smgjax.searching.contracts import Proposal, best_first
+from smgjax.training.jobs import Candidate, Trial
 
 DRAWS_PER_PLACE = 20
 """How often a proposer may draw for one place before it leaves that place empty."""

@@ -4,10 +4,10 @@ import bisect
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from smgjax.searching.contracts import Score
-from smgjax.searching.fitness import to_score
-from smgjax.training.jobs import Candidate, Fit, Job, Outcome, fit_all
+from smgjax.searching.contracts import last_state
+from smgjax.training.jobs import Candidate, Fit, Job, Trial
 from smgjax.training.recipes import Recipe
 
 REDUCTION = 3
@@ -24,15 +24,63 @@ def round_epochs(recipe: Recipe, first: int | None, rounds: int) -> tuple[int, .
     return tuple(sorted({min(length, recipe.epochs) for length in lengths}))
 
 
+class Race(NamedTuple):
+    """`running` has the places of those in this round, with the trials that they go on from."""
+
+    standings: Standings
+    running: dict[int, Trial | None]
+    best: dict[int, Trial]
+    round: int = 0
+
+
 @dataclasses.dataclass(frozen=True)
 class Halving:
     """A candidate goes on if it is in the best third of all that the round has ever seen.
 
     It stops sooner if a round gains it under 1%. Its fitness is the best of its rounds, as early
-    stopping would have it. `at_once` bounds how many training states are held in memory.
-
-    The first round runs at twice the rate, so that formulas that start slowly show their worth.
+    stopping would have it. The first round runs at twice the rate, so that formulas that start
+    slowly show their worth.
     """
+
+    candidates: Sequence[Candidate]
+    seed: int
+    epochs: tuple[int, ...]
+    standings: Standings
+
+    def init(self) -> Race:
+        return Race(self.standings, dict.fromkeys(range(len(self.candidates))), {})
+
+    def ask(self, state: Race) -> list[Job]:
+        if state.round == len(self.epochs):
+            return []
+        job = functools.partial(Job, keep=frozenset({"state"}), boost_epochs=self.epochs[0])
+        return [
+            job(self.candidates[place], self.seed, self.epochs[state.round], start=start)
+            for place, start in state.running.items()
+        ]
+
+    def tell(self, state: Race, trials: Sequence[Trial]) -> Race:
+        best, reached, rising = dict(state.best), {}, {}
+        for place, trial in zip(state.running, trials, strict=True):
+            earlier = best.get(place)
+            best[place] = dataclasses.replace(_best_of(earlier, trial), state=None)
+            if trial.status == "ok":
+                reached[place] = best[place].fitness or 0.0
+                if earlier is None or _still_rising(earlier, trial):
+                    rising[place] = trial
+        standings = list(state.standings)
+        seen = standings[state.round] = tuple(sorted([*standings[state.round], *reached.values()]))
+        running: dict[int, Trial | None] = {
+            place: trial
+            for place, trial in rising.items()
+            if REDUCTION * (len(seen) - 1 - bisect.bisect_left(seen, reached[place])) < len(seen)
+        }
+        return Race(tuple(standings), running, best, state.round + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Raced:
+    """The fitness that `Halving` gives. `at_once` bounds the training states held in memory."""
 
     fit: Fit
     seed: int
@@ -44,50 +92,27 @@ class Halving:
 
     def assess(
         self, state: Standings, candidates: Sequence[Candidate]
-    ) -> tuple[Standings, list[Score]]:
-        scores: list[Score] = []
+    ) -> tuple[Standings, list[Trial]]:
+        trials: list[Trial] = []
         for first in range(0, len(candidates), self.at_once):
-            state, more = self._race(state, candidates[first : first + self.at_once])
-            scores += more
-        return state, scores
+            halving = Halving(
+                candidates[first : first + self.at_once], self.seed, self.epochs, state
+            )
+            race = last_state(halving, halving.init(), self.fit)
+            state, trials = race.standings, [*trials, *race.best.values()]
+        return state, trials
 
     def findings(self, state: Standings) -> None:
         return None
 
-    def _race(
-        self, state: Standings, candidates: Sequence[Candidate]
-    ) -> tuple[Standings, list[Score]]:
-        standings, scores = list(state), dict[int, Score]()
-        running: dict[int, Outcome | None] = dict.fromkeys(range(len(candidates)))
-        for number, epochs in enumerate(self.epochs):
-            job = functools.partial(Job, keep=frozenset({"state"}), rush=self.epochs[0])
-            jobs = [
-                job(candidates[index], self.seed, epochs, start=start)
-                for index, start in running.items()
-            ]
-            outcomes = dict(zip(running, fit_all(self.fit, jobs), strict=True))
-            reached, settled = {}, set()
-            for index, outcome in outcomes.items():
-                if index in scores and not _still_rising(scores[index], outcome):
-                    settled.add(index)
-                scores[index] = _best_of(scores.get(index), to_score(outcome))
-                if (fitness := scores[index].fitness) is not None:
-                    reached[index] = fitness
-            seen = standings[number] = tuple(sorted([*standings[number], *reached.values()]))
-            running = {
-                index: outcomes[index]
-                for index, fitness in reached.items()
-                if index not in settled
-                and REDUCTION * (len(seen) - 1 - bisect.bisect_left(seen, fitness)) < len(seen)
-            }
-        return tuple(standings), [scores[index] for index in range(len(candidates))]
 
-
-def _still_rising(earlier: Score, latest: Outcome) -> bool:
+def _still_rising(earlier: Trial, latest: Trial) -> bool:
     return (latest.fitness or 0) > (1 + _LEAST_RISE) * (earlier.fitness or 0)
 
 
-def _best_of(earlier: Score | None, latest: Score) -> Score:
-    if earlier is None or earlier.fitness is None or latest.fitness is None:
+def _best_of(earlier: Trial | None, latest: Trial) -> Trial:
+    if earlier is None or latest.status == "diverged":
         return latest
-    return latest if latest.fitness > earlier.fitness else earlier._replace(epochs=latest.epochs)
+    if (latest.fitness or 0) > (earlier.fitness or 0):
+        return latest
+    return dataclasses.replace(earlier, epochs=max(earlier.epochs, latest.epochs))

@@ -1,5 +1,6 @@
 """The search loop. It is the same for every method."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smgjax.metrics.equivalence import Known, find_twin, remember
-from smgjax.searching.contracts import Equivalence, Method, Proposal, Score, Trial
-from smgjax.training.jobs import Candidate
+from smgjax.searching.contracts import Equivalence, Method, Proposal
+from smgjax.training.jobs import Candidate, Trial
 
 
 class Generation(NamedTuple):
@@ -32,14 +33,15 @@ def generations(method: Method, seed: int, trainings: int | None = None) -> Iter
         proposal = proposer.ask(state, np.random.default_rng([seed, number]))
         if trainings is not None:
             proposal = proposal._replace(wanted=min(proposal.wanted, trainings))
-        known, drawn = _draw(proposal, equivalence, known, number)
+        before, (known, drawn) = known, _draw(proposal, equivalence, known)
         new = [each for each in drawn if isinstance(each, Candidate)]
-        fitness_state, scores = fitness.assess(fitness_state, new)
-        remaining = iter(scores)
-        trials = [
-            each if isinstance(each, Trial) else Trial(each, number, next(remaining))
-            for each in drawn
-        ]
+        fitness_state, assessed = fitness.assess(fitness_state, new)
+        if any(each.status == "unfinished" for each in assessed):  # Those may be proposed again.
+            finished = [each.candidate for each in assessed if each.status != "unfinished"]
+            known = _draw(Proposal(finished, len(finished)), equivalence, before)[0]
+        remaining = iter(assessed)
+        trials = [each if isinstance(each, Trial) else next(remaining) for each in drawn]
+        trials = [dataclasses.replace(each, generation=number, state=None) for each in trials]
         state = proposer.tell(state, trials)
         yield Generation(number, trials, fitness_state)
         if trainings is not None and (trainings := trainings - sum(t.trained for t in trials)) <= 0:
@@ -47,7 +49,7 @@ def generations(method: Method, seed: int, trainings: int | None = None) -> Iter
 
 
 def _draw(
-    proposal: Proposal, rule: Equivalence, known: Known, number: int
+    proposal: Proposal, rule: Equivalence, known: Known
 ) -> tuple[Known, list[Candidate | Trial]]:
     """The new candidates, among the finished trials of those that were turned away."""
     drawn: list[Candidate | Trial] = []
@@ -55,11 +57,11 @@ def _draw(
     for proposed in proposal.candidates:
         candidate = rule.admit(proposed)
         if isinstance(candidate, str):
-            drawn.append(Trial(proposed, number, Score("rejected", note=candidate)))
+            drawn.append(Trial(proposed, "rejected", note=candidate))
             continue
         if (signature := rule.signature(candidate)) is not None:
             if (twin := find_twin(known, signature, rule.length_tolerance)) is not None:
-                drawn.append(Trial(candidate, number, Score("equivalent"), twin))
+                drawn.append(Trial(candidate, "equivalent", twin=twin))
                 continue
             known = remember(known, signature, candidate)
         drawn.append(candidate)

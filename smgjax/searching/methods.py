@@ -1,256 +1,146 @@
 """Each method as a named combination of a proposer, a fitness function and an equivalence rule."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from smgjax.metrics.equivalence import Probe
-from smgjax.metrics.handmade import KNOWN_GOOD
-from smgjax.metrics.language import Language
 from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
 from smgjax.metrics.scaling import DOT, split_scale, with_spread
 from smgjax.metrics.separation import is_servable
-from smgjax.metrics.tree import Tree
 from smgjax.searching import screening
-from smgjax.searching.breeding import Breeding, leaders
-from smgjax.searching.config import SearchConfig
-from smgjax.searching.contracts import Equivalence, Fitness, Method, Proposer, Trial, best_first
+from smgjax.searching.breeding import Breeding
+from smgjax.searching.contracts import Equivalence, Fitness, Method, Proposer
 from smgjax.searching.evolution import Evolution, RandomSearch
-from smgjax.searching.fitness import Trained
-from smgjax.searching.halving import REDUCTION, Halving, round_epochs
+from smgjax.searching.halving import Raced, round_epochs
 from smgjax.searching.own import OwnProposer
-from smgjax.training.freedom import Freedom
-from smgjax.training.jobs import Candidate, Fit, Job
-from smgjax.training.recipes import Recipe
-from smgjax.training.setup import Setup
+from smgjax.searching.study import Study
+from smgjax.training.jobs import Candidate, Fit, Job, Trial, fit_all
 
 
-@dataclasses.dataclass(frozen=True)
-class Kit:
-    """What a method is built from. `fit` knows the training and validation pairs only.
-
-    Attributes:
-        config: With the method's defaults filled in.
-        language: What formulas are drawn from.
-        starts: Candidates to try first, before the `known` good formulas.
-    """
-
-    config: SearchConfig
-    setup: Setup
-    fit: Fit
-    language: Language
-    probe: Probe
-    freedom: Freedom
-    seed: int
-    starts: Sequence[Candidate] = ()
-    known: Sequence[Tree] = KNOWN_GOOD
-
-    @property
-    def population(self) -> int:
-        return self.config.population or 1
-
-    @property
-    def children(self) -> int:
-        return children(self.config)
-
-
-def children(config: SearchConfig) -> int:
-    return max(1, round((config.mutation_ratio or 1) * (config.population or 1)))
-
-
-def _evolution(kit: Kit) -> Proposer:
-    language, candidate = kit.language, kit.setup.candidate
+def _evolution(study: Study) -> Proposer:
+    language, candidate = study.drawn_from, study.loop_setup.candidate
 
     def vary(rng: np.random.Generator, parent: Candidate) -> Candidate:
-        return candidate(mutate(rng, language, screening.tree_of(parent)))
+        return candidate(mutate(rng, language, parent.metric))
 
     def draw(rng: np.random.Generator) -> Candidate:
-        return candidate(random_tree(rng, language, kit.config.levels))
+        return candidate(random_tree(rng, language, study.config.levels))
 
-    shapes = (split_scale(screening.tree_of(each))[1] for each in kit.starts)
+    shapes = (split_scale(each.metric)[1] for each in study.allowed_starts)
     starts = [candidate(tree) for tree in shapes if language.admits(tree)]
-    return Evolution(draw, vary, kit.population, kit.children, starts)
+    return Evolution(draw, vary, *study.config.sizes, starts)
 
 
-def _random(kit: Kit) -> Proposer:
+def _random(study: Study) -> Proposer:
     def draw(rng: np.random.Generator) -> Candidate:
-        return kit.setup.candidate(random_tree_of_any_size(rng, kit.language))
+        return study.loop_setup.candidate(random_tree_of_any_size(rng, study.drawn_from))
 
-    return RandomSearch(draw, kit.population, kit.children)
+    return RandomSearch(draw, *study.config.sizes)
 
 
-def _controller(kit: Kit) -> Proposer:
+def _controller(study: Study) -> Proposer:
     from smgjax.searching.reinforce import Reinforce
 
-    sizes = kit.population, kit.children
-    return Reinforce(kit.language, kit.setup.candidate, *sizes, kit.seed)
+    return Reinforce(study.drawn_from, study.loop_setup.candidate, *study.config.sizes, study.seed)
 
 
-def _breeding(kit: Kit) -> Proposer:
-    config, candidate = kit.config, kit.setup.candidate
-    known = [
-        dataclasses.replace(candidate(with_spread(kit.probe, tree, 1.0)), loss=loss)
-        for loss in kit.freedom.losses[:2]
-        for tree in kit.known
-        if config.known_starts and kit.language.admits(split_scale(tree)[1])
+def _breeding(study: Study) -> Proposer:
+    config, candidate, language = study.config, study.loop_setup.candidate, study.drawn_from
+    starts = study.allowed_starts[: config.sizes[0] // 2] + [
+        dataclasses.replace(candidate(with_spread(study.probe, tree, 1.0)), loss=loss)
+        for loss in study.space.losses[:2]
+        for tree in study.hand_made.starts
+        if config.known_starts and language.admits(split_scale(tree)[1])
     ]
-    return Breeding(
-        *(kit.language, kit.probe, kit.freedom, candidate(DOT), config.levels),
-        *(kit.population, kit.children, [*kit.starts[: kit.population // 2], *known]),
+    usual, sizes = candidate(DOT), config.sizes
+    return Breeding(language, study.probe, study.space, usual, config.levels, *sizes, starts)
+
+
+def _own(study: Study) -> Proposer:
+    return OwnProposer(
+        study.config.method, study.drawn_from, study.loop_setup.candidate, study.seed
     )
 
 
-def _own(kit: Kit) -> Proposer:
-    return OwnProposer(kit.config.method, kit.language, kit.setup.candidate, kit.seed)
+@dataclasses.dataclass(frozen=True)
+class _Trained:
+    """The validation NDCG after the job that `job` makes of a candidate. It has no state."""
+
+    fit: Fit
+    job: Callable[[Candidate], Job]
+
+    def init(self) -> None:
+        return None
+
+    def assess(self, state: None, candidates: Sequence[Candidate]) -> tuple[None, list[Trial]]:
+        return None, fit_all(self.fit, [self.job(candidate) for candidate in candidates])
+
+    def findings(self, state: None) -> None:
+        return None
 
 
-def _early_stopping(kit: Kit) -> Fitness:
-    epochs = kit.config.proxy_epochs or 1
-    return Trained(kit.fit, lambda candidate: Job(candidate, kit.seed, epochs))
+def _early_stopping(study: Study, fit: Fit) -> Fitness:
+    return _Trained(
+        fit, lambda candidate: Job(candidate, study.seed, study.config.proxy_epochs or 1)
+    )
 
 
-def _full_training(kit: Kit) -> Fitness:
-    return Trained(kit.fit, lambda candidate: kit.setup.full_job(candidate, kit.seed))
+def _full_training(study: Study, fit: Fit) -> Fitness:
+    return _Trained(fit, functools.partial(study.loop_setup.full_job, seed=study.seed))
 
 
-def _surrogate(kit: Kit) -> Fitness:
+def _surrogate(study: Study, fit: Fit) -> Fitness:
     from smgjax.searching.surrogate import Surrogate
 
-    size, refit = kit.config.surrogate_size or kit.population, kit.config.surrogate_refit
-    return Surrogate(_full_training(kit), kit.language, size, refit, kit.seed)
+    size, refit = study.config.surrogate_size or study.config.sizes[0], study.config.surrogate_refit
+    return Surrogate(_full_training(study, fit), study.drawn_from, size, refit, study.seed)
 
 
-def _halving(kit: Kit) -> Fitness:
-    return Halving(kit.fit, kit.seed, _rounds(kit.config, kit.setup.recipe))
+def _halving(study: Study, fit: Fit) -> Fitness:
+    epochs = round_epochs(study.loop_setup.recipe, study.config.proxy_epochs, study.config.rounds)
+    return Raced(fit, study.seed, epochs)
 
 
-def _rounds(config: SearchConfig, recipe: Recipe) -> tuple[int, ...]:
-    return round_epochs(recipe, config.proxy_epochs, config.rounds)
+def _mec(study: Study) -> Equivalence:
+    return screening.same_scores(study.probe) if study.config.mec else Equivalence()
 
 
-def _mec(kit: Kit) -> Equivalence:
-    return screening.same_scores(kit.probe) if kit.config.mec else Equivalence()
+def _mec_with_gradient(study: Study) -> Equivalence:
+    return dataclasses.replace(_mec(study), admit=screening.with_gradient(study.probe))
 
 
-def _mec_with_gradient(kit: Kit) -> Equivalence:
-    return dataclasses.replace(_mec(kit), admit=screening.with_gradient(kit.probe))
+def _mec_within_limits(study: Study) -> Equivalence:
+    reason = f"a formula must read u and v, in at most {study.drawn_from.max_operations} operators"
+    return screening.restricted(_mec(study), study.drawn_from.admits, reason)
 
 
-def _mec_within_limits(kit: Kit) -> Equivalence:
-    reason = f"a formula must read u and v, in at most {kit.language.max_operations} operators"
-    return screening.restricted(_mec(kit), kit.language.admits, reason)
-
-
-def _screen(kit: Kit) -> Equivalence:
-    if not kit.config.screen:
-        return _mec(kit)
-    rule = screening.same_ranking(kit.probe) if kit.config.mec else Equivalence()
-    return dataclasses.replace(rule, admit=screening.could_win(kit.probe))
-
-
-@dataclasses.dataclass(frozen=True)
-class Effort:
-    """The trainings of a generation, on average for one candidate, for estimates of time."""
-
-    epochs: float = 0.0
-    rankings: float = 0.0
-    full_trainings: float = 0.0
-
-
-def _proxy_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
-    return Effort(config.proxy_epochs or 1, 1)
-
-
-def _surrogate_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
-    population = config.population or 1
-    labels = (config.surrogate_size or population) / population
-    return Effort(
-        full_trainings=config.surrogate_refit / children(config) if generation else labels
-    )
-
-
-def _halving_effort(config: SearchConfig, recipe: Recipe, generation: int) -> Effort:
-    # Children are better than their elders, so more than a third of them go on.
-    shares = (1.4 / REDUCTION) ** np.arange(len(rounds := _rounds(config, recipe)))
-    return Effort(float(shares @ np.diff(rounds, prepend=0)), float(shares.sum()))
-
-
-_PUBLISHED: dict[str, Any] = {
-    "population": 50,
-    "generations": 100,
-    "mutation_ratio": 0.7,
-    "proxy_epochs": 10,
-    "mec": True,
-    "language": "paper",
-}
-
-
-@dataclasses.dataclass(frozen=True)
-class Definition:
-    """How a method's three parts are built, and its defaults.
-
-    Attributes:
-        published: Whether it follows the paper: in its recipe, in searching on all users, and in
-            training its best formulas and the dot product under that recipe at the end.
-        ranked: Orders the trials for the choice of finalists.
-    """
-
-    proposer: Callable[[Kit], Proposer]
-    fitness: Callable[[Kit], Fitness]
-    equivalence: Callable[[Kit], Equivalence] = _mec
-    defaults: dict[str, Any] = dataclasses.field(default_factory=_PUBLISHED.copy)
-    effort: Callable[[SearchConfig, Recipe, int], Effort] = _proxy_effort
-    published: bool = True
-    ranked: Callable[[Sequence[Trial]], list[Trial]] = best_first
-
-    @property
-    def recipe(self) -> str:
-        return "paper" if self.published else "fast"
-
-    def build(self, kit: Kit) -> Method:
-        rule = self.equivalence(kit)
-        if kit.config.servable:
-            rule = screening.restricted(rule, is_servable, "a vector index cannot serve it")
-        rule = screening.preceded(rule, kit.setup.settled)
-        return Method(self.proposer(kit), self.fitness(kit), rule)
-
-    def complete(self, config: SearchConfig) -> SearchConfig:
-        unset = {k: value for k, value in self.defaults.items() if getattr(config, k) is None}
-        return dataclasses.replace(config, **unset)
+def _screen(study: Study) -> Equivalence:
+    if not study.config.screen:
+        return _mec(study)
+    rule = screening.same_ranking(study.probe) if study.config.mec else Equivalence()
+    return dataclasses.replace(rule, admit=screening.could_win(study.probe))
 
 
 METHODS = {
-    "race": Definition(
-        *(_breeding, _halving, _screen),
-        defaults=_PUBLISHED
-        | {"population": 24, "generations": 12, "mutation_ratio": 1.0}
-        | {"language": "wide", "proxy_epochs": None},
-        effort=_halving_effort,
-        published=False,
-        ranked=lambda trials: leaders(trials, places_each=1),
-    ),
-    "es": Definition(_evolution, _early_stopping),
-    "surrogate": Definition(_evolution, _surrogate, effort=_surrogate_effort),
-    "full": Definition(
-        *(_evolution, _full_training),
-        defaults=_PUBLISHED | {"mec": False},
-        effort=lambda config, recipe, generation: Effort(full_trainings=1),
-    ),
-    "random": Definition(_random, _early_stopping),
-    "reinforce": Definition(_controller, _early_stopping, _mec_with_gradient),
+    "race": (_breeding, _halving, _screen),
+    "es": (_evolution, _early_stopping, _mec),
+    "surrogate": (_evolution, _surrogate, _mec),
+    "full": (_evolution, _full_training, _mec),
+    "random": (_random, _early_stopping, _mec),
+    "reinforce": (_controller, _early_stopping, _mec_with_gradient),
 }
-
-_OWN = Definition(
-    _own,
-    _early_stopping,
-    _mec_within_limits,
-    defaults=_PUBLISHED | {"language": "wide", "mutation_ratio": 1.0},
-)
+_OWN = _own, _early_stopping, _mec_within_limits
 
 
-def definition_of(method: Any) -> Definition:
-    """Of a method's name, of a user's proposer, or of what a run folder recorded for one."""
-    return METHODS.get(method, _OWN) if isinstance(method, str) else _OWN
+def build_method(study: Study, fit: Fit) -> Method:
+    """`fit` knows the training and validation pairs only."""
+    named = study.config.method
+    proposer, fitness, equivalence = METHODS[named] if isinstance(named, str) else _OWN
+    rule = equivalence(study)
+    if study.config.servable:
+        rule = screening.restricted(rule, is_servable, "a vector index cannot serve it")
+    rule = screening.preceded(rule, study.loop_setup.settled)
+    return Method(proposer(study), fitness(study, fit), rule)

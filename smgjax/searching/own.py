@@ -15,9 +15,9 @@ from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.searching.config import METHOD_NAMES, MOST_POPULATION
-from smgjax.searching.contracts import Proposal, Trial
+from smgjax.searching.contracts import Proposal
 from smgjax.training.components import blamed, load_reference
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
 
 PURITY = (
     "Its methods must be pure: keep all that changes in the state, and draw only from the rng "
@@ -105,8 +105,8 @@ class OwnProposer:
 
     def tell(self, state: _State, trials: Sequence[Trial]) -> _State:
         known = state.fitness
-        known |= {trial.candidate: trial.score.fitness for trial in trials if trial.trained}
-        fitness = [known[trial.twin] if trial.twin else trial.score.fitness for trial in trials]
+        known |= {trial.candidate: trial.fitness for trial in trials if trial.trained}
+        fitness = [known.get(trial.twin) if trial.twin else trial.fitness for trial in trials]
         formulas, what = list(state.asked[: len(trials)]), f"{_name(self.proposer)}.tell"
         with blamed(what):
             own = self.proposer.tell(state.own, formulas, np.array(fitness, np.float64))

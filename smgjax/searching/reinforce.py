@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from smgjax.metrics.language import Language
 from smgjax.metrics.tree import Tree
 from smgjax.searching import lstm
-from smgjax.searching.contracts import Proposal, Trial
+from smgjax.searching.contracts import Proposal
 from smgjax.searching.evolution import DRAWS_PER_PLACE
 from smgjax.searching.tokens import PAD, Grammar, decode, encode, vocabulary
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
 
 _EMBEDDING, _HIDDEN = 32, 64
 _RATE = 0.01
@@ -73,12 +73,12 @@ class Reinforce:
         return Proposal(map(self.candidate, trees), wanted)
 
     def tell(self, state: Controller, trials: Sequence[Trial]) -> Controller:
-        scored = {t.candidate: t.score.fitness for t in trials if t.score.fitness is not None}
+        scored = {t.candidate: t.fitness for t in trials if t.fitness is not None}
         fitness = {**state.fitness, **scored}
         if not (fitness and trials):
             return state
         baseline, advantages = _advantages(state.baseline, rewards(fitness, trials))
-        repeats = [trial.twin is not None for trial in trials if trial.score.status != "rejected"]
+        repeats = [trial.twin is not None for trial in trials if trial.status != "rejected"]
         bonus = _ENTROPY * (1 + sum(repeats) / max(repeats.count(False), 1))
         with lstm.on_cpu():
             gradient = self._gradient(state.params, [t.tree for t in trials], advantages, bonus)

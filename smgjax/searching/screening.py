@@ -21,7 +21,7 @@ def same_scores(probe: Probe) -> Equivalence:
     """The paper's metric-equivalence check (MEC)."""
 
     def sign(candidate: Candidate) -> Signature | None:
-        return signature(probe(tree_of(candidate)).scores, _settings(candidate))
+        return signature(probe(candidate.metric).scores, _settings(candidate))
 
     return Equivalence(signature=sign)
 
@@ -35,7 +35,7 @@ def same_ranking(probe: Probe) -> Equivalence:
 
     def sign(candidate: Candidate) -> Signature | None:
         with np.errstate(all="ignore"):
-            return signature(centred(probe(tree_of(candidate)).scores), _settings(candidate))
+            return signature(centred(probe(candidate.metric).scores), _settings(candidate))
 
     return Equivalence(signature=sign, length_tolerance=_SAME_SCALE)
 
@@ -44,7 +44,7 @@ def with_gradient(probe: Probe) -> Admit:
     """Rejects a formula under which a loss over items has no gradient."""
 
     def admit(candidate: Candidate) -> Candidate | str:
-        reading = probe(tree_of(candidate))
+        reading = probe(candidate.metric)
         if not all((np.abs(scores) < _LARGEST_SCORE).all() for scores in reading):
             return "its scores are not finite"
         return candidate if centred(reading.scores).any() else "it gives every item the same score"
@@ -59,7 +59,7 @@ def could_win(probe: Probe) -> Admit:
     def admit(candidate: Candidate) -> Candidate | str:
         if isinstance(reason := learns(candidate), str):
             return reason
-        tree = tree_of(candidate)
+        tree = candidate.metric
         if not interaction(probe(tree).scores).any():
             return "it gives every user the same ranking"
         return dataclasses.replace(candidate, metric=facing_forward(probe, tree))
@@ -71,18 +71,13 @@ def restricted(rule: Equivalence, allowed: Callable[[Tree], bool], reason: str) 
     """The rule, with the formulas that are not allowed rejected."""
 
     def admit(candidate: Candidate) -> Candidate | str:
-        return rule.admit(candidate) if allowed(tree_of(candidate)) else reason
+        return rule.admit(candidate) if allowed(candidate.metric) else reason
 
     return dataclasses.replace(rule, admit=admit)
 
 
 def preceded(rule: Equivalence, change: Callable[[Candidate], Candidate]) -> Equivalence:
     return dataclasses.replace(rule, admit=lambda candidate: rule.admit(change(candidate)))
-
-
-def tree_of(candidate: Candidate) -> Tree:
-    assert isinstance(candidate.metric, Tree)
-    return candidate.metric
 
 
 def _settings(candidate: Candidate) -> tuple[str, float, float]:

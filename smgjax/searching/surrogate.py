@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from smgjax.metrics.language import Language
 from smgjax.metrics.tree import MAX_NODES, Tree
 from smgjax.searching import lstm
-from smgjax.searching.contracts import Findings, Fitness, Score
-from smgjax.searching.screening import tree_of
+from smgjax.searching.contracts import Findings, Fitness
 from smgjax.searching.tokens import PAD, Tokens, encode, longest, vocabulary
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
 
 FOLDS = 5
 
@@ -94,20 +93,22 @@ class Surrogate:
 
     def assess(
         self, state: Learned, candidates: Sequence[Candidate]
-    ) -> tuple[Learned, list[Score]]:
-        scores: list[Score] = []
-        while len(state.labels) < self.size and len(scores) < len(candidates):
+    ) -> tuple[Learned, list[Trial]]:
+        trials: list[Trial] = []
+        while len(state.labels) < self.size and len(trials) < len(candidates):
             wanted = self.size - len(state.labels)
-            state, more = self._label(state, candidates[len(scores) :][:wanted])
-            scores += more
-        if not (rest := candidates[len(scores) :]):
-            return state, scores
+            state, more = self._label(state, candidates[len(trials) :][:wanted])
+            trials += more
+        if not (rest := candidates[len(trials) :]):
+            return state, trials
         predicted, true = _predicted(state, rest), {}
         if favourites := np.argsort(-predicted, kind="stable")[: self.refit].tolist():
             state, more = self._label(state, [rest[index] for index in favourites])
             predicted, true = _predicted(state, rest), dict(zip(favourites, more, strict=True))
-        guesses = (Score("predicted", float(value)) for value in predicted)
-        return state, scores + [true.get(index, guess) for index, guess in enumerate(guesses)]
+        guesses = (
+            Trial(c, "predicted", value) for c, value in zip(rest, predicted.tolist(), strict=True)
+        )
+        return state, trials + [true.get(index, guess) for index, guess in enumerate(guesses)]
 
     def findings(self, state: Learned) -> Findings:
         """A search that ended short of `size` labels gets a model of those that it has."""
@@ -116,15 +117,15 @@ class Surrogate:
         arrays = (state.predictor or self._fit(state)).arrays() if state.labels else {}
         return Findings({"labels": len(state.labels), **facts}, arrays)
 
-    def _label(self, old: Learned, candidates: Sequence[Candidate]) -> tuple[Learned, list[Score]]:
-        truth, scores = self.truth.assess(old.truth, candidates)
+    def _label(self, old: Learned, candidates: Sequence[Candidate]) -> tuple[Learned, list[Trial]]:
+        truth, trials = self.truth.assess(old.truth, candidates)
         new = old._replace(truth=truth)
-        for candidate, (status, fitness, *_) in zip(candidates, scores, strict=True):
-            if status == "ok" and fitness is not None:
-                new = Learned(truth, (*new.trees, tree_of(candidate)), (*new.labels, fitness))
+        for trial in trials:
+            if trial.status == "ok" and trial.fitness is not None:
+                new = Learned(truth, (*new.trees, trial.tree), (*new.labels, trial.fitness))
         if new.predictor is None and len(new.labels) >= self.size:
             new = new._replace(predictor=self._fit(new))
-        return new, scores
+        return new, trials
 
     def _fit(self, state: Learned) -> Predictor:
         return fit_predictor(self.language, state.trees, state.labels, self.seed)
@@ -132,7 +133,7 @@ class Surrogate:
 
 def _predicted(state: Learned, candidates: Sequence[Candidate]) -> Values:
     assert state.predictor is not None
-    return state.predictor([tree_of(candidate) for candidate in candidates])
+    return state.predictor([candidate.metric for candidate in candidates])
 
 
 def fit_predictor(

@@ -12,7 +12,7 @@ from smgjax import inputs
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving import source
-from smgjax.serving.destination import write_manifest
+from smgjax.serving.destination import EXPORT_FORMAT, write_manifest
 from smgjax.serving.indexing import Retrieval, Sample, agreement, finite, item_vectors
 from smgjax.serving.served import Served
 from smgjax.serving.spelling import template
@@ -36,7 +36,7 @@ def write_bundle(
     (place / module).write_text(text, "utf-8")
     (place / "recommender.py").write_text(template("recommender.py"), "utf-8")
     ids = {"users": saved.user_ids.tolist(), "items": saved.item_ids.tolist()}
-    (place / "ids.json").write_text(json.dumps({"format": files.FORMAT, **ids}))
+    (place / "ids.json").write_text(json.dumps({"format": EXPORT_FORMAT, **ids}))
     arrays: dict[str, Any] = {
         **{"users": saved.model.users, "items": saved.model.items},
         **{"popularity": saved.features[:, 0], "popular": saved.popular, "trained": saved.trained},
@@ -45,7 +45,7 @@ def write_bundle(
     if saved.retrieval or saved.inputs.towers:
         arrays |= saved.inputs.to_arrays()
         (place / "inputs.py").write_text(inspect.getsource(inputs), "utf-8")
-    files.write_arrays(place / "embeddings.npz", arrays)
+    files.write_arrays(place / "embeddings.npz", arrays, EXPORT_FORMAT)
     exported = _imported(place / "recommender.py")
     if about["to"] == "faiss":
         vectors = finite(item_vectors(served, retrieval.separation))

@@ -9,14 +9,17 @@ from typing import Any
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 
+EXPORT_FORMAT = 1
 MANIFEST = "export.json"
 _ASIDE = ".smgjax-export"
 
 
 def write_manifest(place: Path, content: Mapping[str, Any]) -> None:
     """Adds to what the manifest says."""
-    earlier = files.read_json(place / MANIFEST) if (place / MANIFEST).exists() else {}
-    files.write_json(place / MANIFEST, earlier | dict(content))
+    earlier = (
+        files.read_json(place / MANIFEST, EXPORT_FORMAT) if (place / MANIFEST).exists() else {}
+    )
+    files.write_json(place / MANIFEST, earlier | dict(content), EXPORT_FORMAT)
 
 
 def file_names(place: Path) -> tuple[str, ...]:
@@ -28,7 +31,7 @@ def staging(out: Path, to: str) -> Iterator[Path]:
     """An empty folder, whose files then replace those of an earlier export of the same kind."""
     with files.writing(out):
         renews = (out / MANIFEST).exists()
-        if renews and (earlier := files.read_json(out / MANIFEST).get("to")) != to:
+        if renews and (earlier := files.read_json(out / MANIFEST, EXPORT_FORMAT).get("to")) != to:
             raise _occupied(out, f"an export to {earlier}")
         is_new = not out.exists()
         try:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.retrieval import embedding
@@ -16,6 +15,7 @@ from smgjax.datasets.retrieval.vectors import load_array, to_rows, without_tenso
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import TextModel, to_matrix, to_number
 from smgjax.metrics import operators as op
+from smgjax.ranking.full import Ranking
 from smgjax.serving.config import RecommendConfig
 from smgjax.serving.recommending import ids_in, ranked
 from smgjax.serving.results import Recommendation
@@ -32,7 +32,11 @@ def answers(served: Served, config: RecommendConfig, notice: Notice) -> Iterator
             if served.saved.retrieval
             else "This run is on a log, and has no queries. It may take a --history."
         )
-    if served.saved.retrieval:
+    if served.signal and (words := served.saved.inputs.words) and served.saved.retrieval:
+        if not (names := list(map(str, config.query))):
+            raise SmgjaxError(f"{served.tree} reads a query's text. Give it as --query.")
+        top = served.top_for_histories(words.counts(names), config.k, None)
+    elif served.saved.retrieval:
         vectors, texts = _query_vectors(served, config, notice), list(map(str, config.query))
         if served.tree.reads(op.LEXICAL) and not texts:
             notice("The formula reads `lexical`, which is 0 without the text. Add --query.")
@@ -42,8 +46,7 @@ def answers(served: Served, config: RecommendConfig, notice: Notice) -> Iterator
         )
         names = texts or [f"vector {number}" for number in range(1, len(vectors) + 1)]
     else:
-        vector, seen = _user_vector(served, config, notice)
-        top, names = served.top_for(vector, config.k, hidden=seen), ["new user"]
+        top, names = _for_history(served, config, notice), ["new user"]
     return ranked(served, names, "new", top, notice)
 
 
@@ -101,10 +104,7 @@ def _given(vector: Any) -> NDArray[np.float32]:
     return rows
 
 
-def _user_vector(
-    served: Served, config: RecommendConfig, notice: Notice
-) -> tuple[NDArray[np.float32], csr_array | None]:
-    """The vector, and the items to hide."""
+def _for_history(served: Served, config: RecommendConfig, notice: Notice) -> Ranking:
     places = {name: place for place, name in enumerate(served.saved.item_ids.tolist())}
     history = [] if config.history is None else ids_in(config.history, places, "history")
     items = sorted({places[each] for each in history if each in places})
@@ -117,9 +117,12 @@ def _user_vector(
         if not isinstance(each, Mapping) and "=" not in str(each):
             raise SmgjaxError(f"--features takes NAME=VALUE, not {each!r}.")
         features |= each if isinstance(each, Mapping) else dict([str(each).split("=", 1)])
+    seen = to_matrix([dict.fromkeys(items, 1)], len(places))
+    hidden = None if served.saved.repeats else seen
+    if served.signal and not features:
+        return served.top_for_histories(seen, config.k, hidden)
     try:
         vector = served.saved.inputs.of_history(items, features)
     except ValueError as error:
         raise SmgjaxError(str(error)) from None
-    seen = to_matrix([dict.fromkeys(items, 1)], len(places))
-    return vector, None if served.saved.repeats else seen
+    return served.top_for(vector, config.k, hidden=hidden)

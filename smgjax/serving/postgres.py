@@ -14,9 +14,9 @@ from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tree import Operator, Tree
-from smgjax.runs.files import FORMAT
 from smgjax.serving import indexing
 from smgjax.serving.config import ExportConfig
+from smgjax.serving.destination import EXPORT_FORMAT
 from smgjax.serving.indexing import Retrieval, Sample
 from smgjax.serving.served import Served
 from smgjax.serving.spelling import expression, template
@@ -67,7 +67,7 @@ def write_script(
     values = {
         "schema": schema,
         "name": config.schema,
-        "format": FORMAT,
+        "format": EXPORT_FORMAT,
         "width": width + _padding(width),
         "k": k,
         "depth": retrieval.depth or 0,

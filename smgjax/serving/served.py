@@ -24,7 +24,7 @@ from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.models.scorer import FormulaScorer
-from smgjax.ranking.full import Catalogue, Model, Ranking, rank, to_catalogue
+from smgjax.ranking.full import Catalogue, Model, Ranking, rank, signal_model, to_catalogue
 from smgjax.runs import files, folder
 from smgjax.runs.identity import describe
 from smgjax.runs.model import SavedModel, read_model
@@ -33,8 +33,11 @@ from smgjax.serving.buckets import Buckets, to_buckets
 from smgjax.serving.config import OpenConfig
 from smgjax.serving.results import FitResult
 from smgjax.settings import to_path
+from smgjax.signals.contract import Signal
+from smgjax.signals.registry import SIGNALS
 from smgjax.training.components import load_operators
 from smgjax.training.config import ComputeConfig
+from smgjax.training.jobs import signal_of
 from smgjax.training.resources import Route, choose_route
 
 
@@ -57,6 +60,8 @@ class Served:
 
     def top(self, users: NDArray[np.integer], k: int) -> Ranking:
         """The model's own top K."""
+        if self.signal:
+            return rank(self.signal, self.tree, self.saved.model, self._catalogue, users, k)
         if not self.saved.retrieval or not len(users):
             return self._rank(self._on_device, self._catalogue, users, k)
         asked = self.saved.inputs.asked
@@ -78,6 +83,19 @@ class Served:
         catalogue = to_catalogue(hidden, self.saved.features, shortlist, lexical)
         model = self._on_device._replace(users=vectors)
         return self._rank(model, catalogue, np.arange(len(vectors)), k)
+
+    def top_for_histories(self, histories: csr_array, k: int, hidden: csr_array | None) -> Ranking:
+        """A signal's top K for new users' items, or for new queries' words."""
+        assert self.signal is not None
+        users, items = histories.shape[0], len(self.saved.item_ids)
+        model = signal_model(self.saved.model.signal or {}, histories, items)
+        hidden = csr_array((users, items)) if hidden is None else hidden
+        catalogue = to_catalogue(hidden, self.saved.features)
+        return rank(self.signal, self.tree, model, catalogue, np.arange(users), k)
+
+    @property
+    def signal(self) -> Signal | None:
+        return signal_of(self.tree)
 
     @property
     def reads_lexical(self) -> bool:
@@ -138,7 +156,8 @@ def open_model(run: Any, config: OpenConfig) -> Served:
                 f"The operator {changed[0]} is not the one that {path} was trained with: its "
                 "source has changed. Give that one, or train again with `smgjax fit`."
             )
-    route = choose_route(ComputeConfig(kernels=config.kernels), language.covering([tree]))
+    spoken = language.covering([] if signal_of(tree) else [tree])
+    route = choose_route(ComputeConfig(kernels=config.kernels), spoken)
     hidden = csr_array(saved.seen.shape, dtype=np.float32) if saved.repeats else saved.seen
     notices = _search_notices(path, saved) if made.command == "search" else _fit_notices(path)
     given = made.settings.get("encoder") == "frozen"
@@ -146,13 +165,17 @@ def open_model(run: Any, config: OpenConfig) -> Served:
 
 
 def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operator]) -> Tree:
-    """Reads a run's formula. `recorded` describes the user's operators that the run was given.
+    """Reads a formula, or a signal's name. `recorded` describes a run's own operators.
 
     A run folder never names code to be run, so those operators must be given again.
     """
+    # `popularity` is a formula too, and as one it can be exported.
+    name, own = str(metric).strip().lower(), {each.name for each in operators}
+    if name in SIGNALS.keys() - {op.POPULARITY.name, *own}:
+        return op.named(name)
     words = set(re.findall(r"\w+", str(metric)))
     needed = words & {each.partition("#")[0] for each in recorded}
-    if missing := sorted(needed - {each.name for each in operators}):
+    if missing := sorted(needed - own):
         raise SmgjaxError(
             f"The run's formula, {metric}, needs your own operator {', '.join(missing)}. Give it "
             "with --operators=FILE.py:NAME."
@@ -162,8 +185,8 @@ def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operat
 
 def changed_operators(tree: Tree, recorded: Sequence[str]) -> list[str]:
     """The user's operators in a formula that are not as a run recorded them."""
-    own = dict.fromkeys(node.operator for _, node in tree.walk() if node.operator not in op.TABLE)
-    return [each.name for each in own if describe(each) not in recorded]
+    own = dict.fromkeys(node.operator for _, node in tree.walk() if node.children)
+    return [each.name for each in own if each not in op.TABLE and describe(each) not in recorded]
 
 
 def _search_notices(path: Path, saved: SavedModel) -> list[str]:

@@ -11,8 +11,8 @@ from smgjax.metrics.printing import to_text
 from smgjax.metrics.separation import ABS, STRETCH, Separation
 from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tree import Operator, Tree
-from smgjax.runs.files import FORMAT
 from smgjax.serving import translation
+from smgjax.serving.destination import EXPORT_FORMAT
 from smgjax.serving.spelling import expression, template
 
 _FORMS = {
@@ -117,7 +117,7 @@ def _module(
         head,
         "from typing import Any",
         f"import {library} as xp",
-        f"FORMAT = {FORMAT}\n{operators.strip()}",
+        f"FORMAT = {EXPORT_FORMAT}\n{operators.strip()}",
     ]
     return "\n\n\n".join(["\n\n".join(parts), *own.values(), formula.lstrip()])
 

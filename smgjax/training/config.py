@@ -51,12 +51,16 @@ class TrainingConfig(Config):
     seed: int = setting(0, "Seed of the search and of training.", least=0, most=2**31 - 1)
     seeds: int | None = setting(
         None,
-        "How many seeds each final model is trained with. Default: 5 in a verdict, or 3 if the "
-        "time budget is tight on large data. Without a verdict, 1.",
+        "How many seeds each final model is trained with. Default: 5 in a verdict, and else 1. A "
+        "time budget may allow fewer.",
         least=1,
         most=1000,
     )
     operators: Sequence[Any] = setting((), "Operators of your own, each as FILE.py:NAME.")
+
+    @property
+    def own_seeds(self) -> range:
+        return range(self.seed, self.seed + (self.seeds or 1))
 
 
 @dataclass(frozen=True)

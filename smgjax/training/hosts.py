@@ -1,7 +1,7 @@
 """Sharing jobs among processes, on one machine or many.
 
 Every process runs the same program and asks for the same jobs. Candidates are independent, so
-only finished outcomes travel, as bytes through the coordinator's key-value store.
+only finished trials travel, as bytes through the coordinator's key-value store.
 
 JAX has no public way to that store, and its public collectives will not do. A process in
 `process_allgather` goes on waiting for one that has left with an error, and ignores Ctrl-C. On a
@@ -23,8 +23,8 @@ import jax
 
 from smgjax.errors import SmgjaxError
 from smgjax.training.config import ComputeConfig
-from smgjax.training.jobs import Fit, Job, Outcome
-from smgjax.training.outcomes import from_bytes, to_bytes
+from smgjax.training.jobs import Fit, Job, Trial
+from smgjax.training.serializing import from_bytes, to_bytes
 
 T = TypeVar("T")
 
@@ -134,22 +134,23 @@ def from_leader(value: T) -> T:
 
 
 def across_processes(fit: Fit) -> Fit:
-    """Each process trains its share of the jobs, and gets every outcome, in the jobs' order.
+    """Each process trains its share of the jobs, and gets every trial, in the jobs' order.
 
     A state stays in the process that made it, and a job that continues from it goes there.
     """
     if _alone():
         return fit
 
-    def shared(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+    def shared(jobs: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
         shares = share_out(len(jobs), _holdings(jobs))
         mine = shares[_state().process_id]
-        outcomes = {mine[place]: each for place, each in fit([jobs[index] for index in mine])}
-        messages = _exchange(_pack([to_bytes(outcomes[index]) for index in mine]))
+        trials = {mine[place]: each for place, each in fit([jobs[index] for index in mine])}
+        messages = _exchange(_pack([to_bytes(trials[index]) for index in mine]))
         for share, message in zip(shares, messages, strict=True):
             if share is not mine:
-                outcomes.update(zip(share, map(from_bytes, _unpack(message)), strict=True))
-        yield from sorted(outcomes.items())
+                for index, data in zip(share, _unpack(message), strict=True):
+                    trials[index] = from_bytes(jobs[index].candidate, data)
+        yield from sorted(trials.items())
 
     return shared
 

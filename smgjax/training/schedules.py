@@ -20,12 +20,6 @@ from smgjax.training.trainer import Data, Spec, State, Trainer
 T = TypeVar("T")
 
 _AXIS = "candidates"
-_STEPS_IN_A_CALL = 256
-"""A call cannot be interrupted, so calls are kept short."""
-
-
-class StoppedError(Exception):
-    """Unwinds a worker whose result is no longer wanted."""
 
 
 class Group(NamedTuple):
@@ -38,6 +32,10 @@ class Group(NamedTuple):
 
 
 class Schedule(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many groups are in flight."""
+
     def group_size(self, jobs: int, trainer: Trainer) -> int:
         """How many of so many jobs, which share that trainer, advance together."""
 
@@ -48,10 +46,11 @@ class Schedule(Protocol):
         """Applies a function, which waits for the device, to those members of a group."""
 
     def start(
-        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
+        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State]
     ) -> Group: ...
 
-    def advance(self, group: Group, epochs: int, stop: threading.Event) -> Group: ...
+    def advance(self, group: Group, steps: int) -> tuple[Group, int]:
+        """The group, and the steps that it took: those asked for, or else a whole epoch's."""
 
     def model(self, group: Group, index: int) -> Model: ...
 
@@ -102,22 +101,15 @@ class Cores:
             build.set_spare_threads(max(0, self.cores // max(1, min(tasks, self.workers)) - 1))
 
     def start(
-        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
+        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State]
     ) -> Group:
         (spec,) = specs
         # Advancing consumes a state, and the caller may want theirs again.
         state = jax.device_put(states[0], may_alias=False) if states else _init(trainer, data, spec)
         return Group(trainer, data, spec, state)
 
-    def advance(self, group: Group, epochs: int, stop: threading.Event) -> Group:
-        trainer, data, spec, state = group
-        steps = epochs * trainer.epoch_steps(data)
-        for done in range(0, steps, _STEPS_IN_A_CALL):
-            if stop.is_set():
-                raise StoppedError
-            state = _advance(trainer, data, spec, state, min(_STEPS_IN_A_CALL, steps - done))
-            jax.block_until_ready(state)
-        return group._replace(state=state)
+    def advance(self, group: Group, steps: int) -> tuple[Group, int]:
+        return group._replace(state=jax.block_until_ready(_advance(*group, steps))), steps
 
     def model(self, group: Group, index: int) -> Model:
         return _model(group.trainer, group.data, group.state)
@@ -158,14 +150,14 @@ class Devices:
             return list(pool.map(function, indices))
 
     def start(
-        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State] | None
+        self, trainer: Trainer, data: Data, specs: Sequence[Spec], states: Sequence[State]
     ) -> Group:
         size = -(-len(specs) // len(self.devices))
         if isinstance(trainer.scorer, FormulaScorer):
             size = next(bucket for bucket in self.buckets if bucket >= size)
         data = jax.device_put(data, NamedSharding(self.mesh, PartitionSpec()))
         spec = self._sharded(specs, size, lambda members, _: _stack_on_host(members))
-        if states is None:
+        if not states:
             return Group(trainer, data, spec, mapped_init(trainer, self.mesh)(data, spec))
         state = self._sharded(states, size, lambda *placed: _stack(jax.device_put(*placed)))
         return Group(trainer, data, spec, state)
@@ -185,13 +177,10 @@ class Devices:
 
         return jax.tree.map(join, *shards)
 
-    def advance(self, group: Group, epochs: int, stop: threading.Event) -> Group:
-        epoch, state = mapped_epoch(group.trainer, self.mesh), group.state
-        for _ in range(epochs):
-            if stop.is_set():
-                raise StoppedError
-            state = jax.block_until_ready(epoch(group.data, group.spec, state))
-        return group._replace(state=state)
+    def advance(self, group: Group, steps: int) -> tuple[Group, int]:
+        state = mapped_epoch(group.trainer, self.mesh)(group.data, group.spec, group.state)
+        taken = group.trainer.epoch_steps(group.data)
+        return group._replace(state=jax.block_until_ready(state)), taken
 
     def model(self, group: Group, index: int) -> Model:
         """The model, on the device that trained it, so that each device ranks its own."""

@@ -20,7 +20,7 @@ from smgjax.models.towers import TowerEncoder
 from smgjax.settings import lookup
 from smgjax.training import recipes
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import Candidate, Job, Stopping
+from smgjax.training.jobs import Candidate, Job, Stopping, signal_of
 from smgjax.training.mismatches import refuse_mismatch
 from smgjax.training.recipes import Recipe
 from smgjax.training.resources import Route, choose_route
@@ -62,13 +62,15 @@ class Setup:
     def reads_lexical(self) -> bool:
         return op.LEXICAL in self.language.operators
 
-    def candidate(self, metric: Tree | str) -> Candidate:
-        """The metric under the recipe's own settings."""
+    def candidate(self, metric: Tree) -> Candidate:
+        """The metric under the recipe's own settings, or a signal under its own."""
+        if signal := signal_of(metric):
+            return Candidate(metric, settings=tuple(signal.settings.items()))
         return self.settled(Candidate(metric, self.loss.name, self.recipe.rate, self.recipe.l2))
 
     def settled(self, candidate: Candidate) -> Candidate:
         """The candidate without the settings that frozen vectors make idle."""
-        if not self.frozen or not isinstance(metric := candidate.metric, Tree):
+        if not self.frozen or op.is_named(metric := candidate.metric):
             return candidate
         metric = scaled(metric, 1 / (abs(split_scale(metric)[0]) or 1))
         if Depends.LEARNED not in metric.depends:
@@ -80,34 +82,41 @@ class Setup:
         """A job with nothing to learn is scored once, after one idle epoch."""
         if not self.frozen or job.candidate.loss != NONE.name:
             return job
-        return Job(job.candidate, job.seed, min(job.epochs, 1), keep=job.keep - {"state"})
+        once = {"epochs": min(job.epochs, 1), "keep": job.keep - {"state"}, "boost_epochs": 0}
+        return dataclasses.replace(job, stopping=None, **once)  # type: ignore[arg-type]
 
     def full_job(self, candidate: Candidate, seed: int) -> Job:
         """A training that goes on until validation stops improving."""
+        if candidate.signal:
+            return Job(candidate, 0, 1)
         stopping = Stopping(self.recipe.validate_every, self.recipe.patience)
         return Job(candidate, seed, self.recipe.epochs, stopping)
 
     def trainer(self, candidate: Candidate, *, traced: bool = False) -> Trainer:
         """Formulas under one loss all have the same trainer or, if traced, those of one shape."""
         encoder, scorer = self.model(candidate.metric)
-        if traced and isinstance(candidate.metric, Tree):
+        if traced and not op.is_named(candidate.metric):
             scorer = TracedScorer(shape_of(candidate.metric))
         sizes = self.dimensions, self.recipe.batch_size, self.recipe.fixed_steps
         return Trainer(encoder, scorer, self.losses[candidate.loss], self.sampler, *sizes)
 
-    def model(self, metric: Tree | str) -> tuple[Encoder, Scorer]:
-        if isinstance(metric, str):
-            return lookup("baseline", metric, BASELINES)(self.encoder)
+    def model(self, metric: Tree) -> tuple[Encoder, Scorer]:
+        if op.is_named(metric):
+            return BASELINES[metric.operator.name](self.encoder)
         return self.encoder, FormulaScorer(self.language, self.route.kernels == "native")
 
 
 def set_up(
-    holdout: Holdout, config: TrainingConfig, compute: ComputeConfig, language: Language
+    holdout: Holdout,
+    config: TrainingConfig,
+    compute: ComputeConfig,
+    language: Language,
+    revision: int = recipes.REVISION,
 ) -> Setup:
     encoder = config.encoder
     if not isinstance(encoder, Encoder):
         encoder = lookup("encoder", encoder, ENCODERS)(config.layers)
-    recipe = recipes.resolve(config, holdout.train.nnz, encoder)
+    recipe = recipes.resolve(config, holdout.train, encoder, revision)
     loss = config.loss or recipe.losses[0]
     loss = loss if isinstance(loss, Loss) else lookup("loss", loss, LOSSES)
     refuse_mismatch(holdout, config, encoder, loss, language)

@@ -29,7 +29,7 @@ def sample_users(holdout: Holdout, share: float) -> Holdout:
     return Holdout(*parts, events, repeats=holdout.repeats, features=features)
 
 
-def limit_judged(holdout: Holdout, most: int | None) -> Holdout:
+def limit_eval_users(holdout: Holdout, most: int | None) -> Holdout:
     """The same training pairs, with the held-out pairs of at most that many users."""
     users = judged_users(holdout.held_out)
     if most is None or len(users) <= most:

@@ -33,7 +33,7 @@ class Spec(NamedTuple):
     """What tells one candidate from another. It is all data, so none of it is compiled.
 
     Attributes:
-        rush: How many of the first epochs run at twice the rate.
+        boost_epochs: How many of the first epochs run at twice the rate.
         weights: For a formula, where its `weights` start, and whether they are trained from there.
     """
 
@@ -41,7 +41,7 @@ class Spec(NamedTuple):
     rate: Any
     l2: Any
     seed: Any
-    rush: Any = 0
+    boost_epochs: Any = 0
     weights: tuple[Any, Any] | None = None
 
 
@@ -119,8 +119,8 @@ class Trainer:
             gradient(self.scorer.score, pairs.features_of(batch)),
             None if in_tables is None else gradient(in_tables, pairs.features, batch[:2]),
         )
-        rushes = state.step // self.epoch_steps(data) < spec.rush
-        update = Update(jnp.where(rushes, 2, 1) * spec.rate, spec.l2, state.step)
+        boosted = state.step // self.epoch_steps(data) < spec.boost_epochs
+        update = Update(jnp.where(boosted, 2, 1) * spec.rate, spec.l2, state.step)
         encoder, of_scorer = self.encoder._step(state.encoder, pairs, batch, slopes, update)
         if spec.weights is not None:
             of_scorer = of_scorer._replace(weights=jnp.where(spec.weights[1], of_scorer.weights, 0))

@@ -12,10 +12,10 @@ from smgjax.models.losses import NONE
 from smgjax.ranking.cold import by_popularity
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import ideal_gains, judged_users, measure
-from smgjax.training.jobs import Fit, Job, Outcome
+from smgjax.training.jobs import Fit, Job, Trial
 from smgjax.training.judging import make_judge
 from smgjax.training.setup import Setup
-from smgjax.training.subsets import limit_judged
+from smgjax.training.subsets import limit_eval_users
 
 _USERS = 256
 _STANDARD_ERRORS = 3
@@ -23,7 +23,9 @@ _STANDARD_ERRORS = 3
 
 def own_pairs(holdout: Holdout) -> Holdout:
     """The same training, scored on the training pairs of a few users, with nothing hidden."""
-    return limit_judged(dataclasses.replace(holdout, held_out=holdout.train, repeats=True), _USERS)
+    return limit_eval_users(
+        dataclasses.replace(holdout, held_out=holdout.train, repeats=True), _USERS
+    )
 
 
 def has_collapsed(
@@ -46,18 +48,18 @@ def marking_collapses(fit: Fit, setup: Setup, holdout: Holdout) -> Fit:
     def is_checked(job: Job) -> bool:
         # With no loss, only an autoencoder of a log learns from the pairs.
         idle = job.candidate.loss == NONE.name and (setup.frozen or holdout.by_query)
-        return bool(job.keep & {"per_user", "model"}) and not idle
+        return bool(job.keep & {"per_user", "model"}) and not idle and not job.candidate.signal
 
-    def marked(jobs: Sequence[Job]) -> Iterator[tuple[int, Outcome]]:
+    def marked(jobs: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
         with_models = [
             dataclasses.replace(job, keep=job.keep | {"model"}) if is_checked(job) else job
             for job in jobs
         ]
-        for index, outcome in fit(with_models):
-            if is_checked(job := jobs[index]) and (model := outcome.model) is not None:
+        for index, trial in fit(with_models):
+            if is_checked(job := jobs[index]) and (model := trial.model) is not None:
                 kept = model if "model" in job.keep else None
-                outcome = dataclasses.replace(outcome, model=kept, collapsed=check()(job, model))
-            yield index, outcome
+                trial = dataclasses.replace(trial, model=kept, collapsed=check()(job, model))
+            yield index, trial
 
     return marked
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from smgjax.ranking.measures import Measures
 from smgjax.verdict import sentences
-from smgjax.verdict.records import Evaluation, Measures, Verdict, compare
+from smgjax.verdict.records import Evaluation, Verdict, compare
 
 Differences = Mapping[str, Any]
 """The winner's test NDCG less the `baseline`'s, and the best `hand_made`'s: seeds × queries."""
@@ -36,8 +37,9 @@ def pooled(
 
     Each fold has its own winner, so the gain is that of searching, and `winner` is one outcome.
     """
+    seeds = min(len(each["baseline"]) for each in folds)
     over_baseline, over_hand_made = (
-        np.concatenate([each[name] for each in folds], axis=1) for name in ("baseline", "hand_made")
+        np.hstack([each[name][:seeds] for each in folds]) for name in ("baseline", "hand_made")
     )
     main, measure = compare(winner.metric, baseline.metric, over_baseline), f"NDCG@{k}"
     line = sentences.folds_line(main, len(folds), over_baseline.shape[1], measure)

@@ -1,76 +1,88 @@
 """From the test scores of the contenders to a verdict."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.metrics.tree import Tree
-from smgjax.verdict import sentences
+from smgjax.training.jobs import Trial
+from smgjax.verdict import finals, sentences
 from smgjax.verdict.contenders import Roles, by_merit
-from smgjax.verdict.finals import Entry
+from smgjax.verdict.finals import Seeds
 from smgjax.verdict.records import Comparison, Evaluation, Verdict, compare
-
-Reference = tuple[str, NDArray[np.float64]]
-"""A reference model's name, and its test NDCG for each user."""
 
 
 def judge(
-    entries: Sequence[Entry],
+    validated: Sequence[Trial],
+    tested: Mapping[int, Seeds],
     roles: Roles,
-    reference: Reference | None,
-    users: int,
-    k: int,
     *,
-    warm: NDArray[np.bool_] | None = None,
+    reference: Trial,
+    warm: NDArray[np.bool_],
+    k: int,
     twin: Tree | None = None,
+    unfinished: Collection[int] = (),
 ) -> tuple[Verdict, list[Evaluation]]:
-    """The verdict, and each entry beside the baseline. Every role's entry must have been tested.
+    """The verdict, and each contender beside the baseline. Every role must have been tested.
 
     Args:
-        warm: For each of the `users`, whether a formula serves them. By default, all.
+        reference: The best reference model's test.
+        warm: For each tested user, whether a formula serves them.
         twin: The hand-made metric that the winner is in another form.
+        unfinished: The places of those whose tuning ended with settings still to try.
     """
-    served = users if warm is None else int(warm.sum())
-    scores = {place: entry.per_user(users) for place, entry in enumerate(entries) if entry.tested}
+    served, users, names = int(warm.sum()), len(warm), [each.candidate.name for each in validated]
+    scores = {place: finals.per_user(own, users) for place, own in tested.items()}
 
     def versus(place: int, other: int) -> Comparison | None:
         if place == other or place not in scores:
             return None
-        names = entries[place].candidate.name, entries[other].candidate.name
-        return compare(*names, scores[place] - scores[other], warm)
+        return compare(names[place], names[other], scores[place] - scores[other], warm)
 
     evaluations = [
-        dataclasses.replace(entry.evaluation(), comparison=versus(place, roles.baseline))
-        for place, entry in enumerate(entries)
+        dataclasses.replace(
+            finals.evaluation([trial], tested.get(place, ())),
+            comparison=versus(place, roles.baseline),
+        )
+        for place, trial in enumerate(validated)
     ]
-    baseline, measure = entries[roles.baseline].candidate, f"NDCG@{k}"
-    itself = Comparison("no_difference", baseline.name, baseline.name, 0.0, (0.0, 0.0), 0.0)
+    baseline, measure = sentences.called(names[roles.baseline]), f"NDCG@{k}"
+    itself = _unmeasured(names[roles.baseline], names[roles.baseline])
+    itself = dataclasses.replace(itself, interval=(0.0, 0.0))
     main = versus(roles.challenger, roles.baseline) or itself
     baseline_won = roles.winner == roles.baseline
-    if baseline_won:
-        lines = [_kept_line(entries, roles.baseline, main)]
+    if main is itself:
+        lines = [sentences.unopposed_line(baseline)]
+    elif baseline_won:
+        lines = [_kept_line(validated, roles.baseline, main, tuned=not unfinished)]
         main = dataclasses.replace(itself, detectable=main.detectable)
     else:
-        lines = [sentences.main_line(main, sentences.called(baseline.name), measure)]
+        lines = [sentences.main_line(main, baseline, measure)]
     hand_made = versus(roles.winner, roles.hand_made)
     if twin is not None and not baseline_won:
         lines.append(sentences.twin_line(twin))
     elif hand_made or not baseline_won:
         lines.append(sentences.hand_made_line(hand_made, measure))
-    if roles.previous is not None:
-        name = entries[roles.previous].candidate.name
-        lines.append(sentences.previous_line(name, versus(roles.winner, roles.previous), measure))
-    if beaten := _beaten_by(reference, entries, scores, warm):
+    if (previous := roles.previous) is not None:
+        lines.append(
+            sentences.previous_line(names[previous], versus(roles.winner, previous), measure)
+        )
+    best = max(scores, key=lambda place: scores[place].mean())
+    lead = finals.per_user([reference], users) - scores[best]
+    compared = compare(reference.candidate.name, names[best], lead, warm)
+    if beaten := compared if compared.gain > 0 else None:
         lines.append(sentences.reference_line(beaten, measure))
     for role, place in {"winner": roles.winner, "baseline": roles.baseline}.items():
         if (lost := evaluations[place].collapsed) and not baseline_won:
             lines.append(sentences.unsteady_line(role, lost, evaluations[place].seeds))
     if not served:
-        lines = [sentences.all_cold_line(sentences.called(baseline.name), users)]
+        lines = [sentences.all_cold_line(baseline, users)]
     elif served < users:
         lines.append(sentences.cold_line(main, served, users - served))
+    if main.outcome == "better" and roles.baseline in unfinished:
+        lines.append(sentences.CLIMBING)
     verdict = Verdict(
         **vars(main),
         choice=evaluations[roles.winner if main.outcome == "better" else roles.baseline],
@@ -84,26 +96,32 @@ def judge(
     return verdict, evaluations
 
 
-def _kept_line(entries: Sequence[Entry], baseline: int, runner_up: Comparison) -> str:
-    order, kept = by_merit(entries), entries[baseline]
+def without_formulas(
+    winner: Evaluation, baseline: str, reason: str, warm: NDArray[np.bool_]
+) -> Verdict:
+    """The verdict where only reference models were tested."""
+    return Verdict(
+        **vars(_unmeasured(winner.metric, baseline)),
+        choice=winner,
+        sentences=(reason, sentences.stand_in_line(winner)),
+        seeds=1,
+        warm_users=int(warm.sum()),
+        cold_users=int((~warm).sum()),
+    )
+
+
+def _unmeasured(metric: str, baseline: str) -> Comparison:
+    """No gain that a measure in [0, 1] can have would have shown."""
+    return Comparison("no_difference", metric, baseline, 0.0, (-1.0, 1.0), 1.0)
+
+
+def _kept_line(trials: Sequence[Trial], baseline: int, runner_up: Comparison, tuned: bool) -> str:
+    order, kept = by_merit(trials), trials[baseline]
     behind = order[order.index(baseline) + 1 :]
     return sentences.kept_line(
         runner_up,
         sentences.called(kept.candidate.name),
         passed_over=order[0] != baseline,
-        tied=any(entries[place].fitness > kept.fitness for place in behind),
+        tied=any((trials[place].fitness or 0) > (kept.fitness or 0) for place in behind),
+        tuned=tuned,
     )
-
-
-def _beaten_by(
-    reference: Reference | None,
-    entries: Sequence[Entry],
-    scores: Mapping[int, NDArray[np.float64]],
-    warm: NDArray[np.bool_] | None,
-) -> Comparison | None:
-    if reference is None:
-        return None
-    best = max(scores, key=lambda place: scores[place].mean())
-    names = reference[0], entries[best].candidate.name
-    comparison = compare(*names, reference[1] - scores[best], warm)
-    return comparison if comparison.gain > 0 else None

@@ -6,9 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.ranking.measures import Measures
 from smgjax.verdict.intervals import estimate
-
-Measures = dict[str, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +64,8 @@ class Evaluation:
         note: Why it was skipped.
         run_file: Its TREC run for the test queries, from the first seed, inside the run folder.
             Only `evaluate` gives it.
-        cut_short: Whether a time budget stopped its training while it was still improving.
+        cut_short: Whether a time budget stopped its training. It is then `skipped`, except in some
+            stored results.
         collapsed: How many of the trainings for the test did not learn their own pairs.
     """
 
@@ -140,8 +140,3 @@ class Verdict(Comparison):
     pooled: Comparison | None = None
     warm_users: int | None = None
     cold_users: int | None = None
-
-
-def ndcg(measures: Measures | None) -> float:
-    """NDCG@K, and 0 where there is none."""
-    return next((value for name, value in (measures or {}).items() if name.startswith("ndcg")), 0.0)

@@ -1,11 +1,23 @@
 """A verdict in words."""
 
 import re
+from collections.abc import Sequence
 
 from smgjax.metrics import operators as op
-from smgjax.metrics.printing import to_text
+from smgjax.metrics.printing import abridged, to_text
 from smgjax.metrics.tree import Tree
-from smgjax.verdict.records import Comparison
+from smgjax.ranking.measures import ndcg
+from smgjax.verdict.records import Comparison, Evaluation
+
+ALL_COLD_ON_VALIDATION = (
+    "Every validation user is cold, so all models score alike there, and nothing can be chosen: no "
+    "formula, and no number of epochs. --split=last or --split=random holds out pairs of users who "
+    "have a history."
+)
+CLIMBING = (
+    "Caution: the time budget ended the baseline's tuning with settings still to try, though it "
+    "had at least as many as the winner. A small lead may shrink with a larger --time_budget."
+)
 
 _CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
 
@@ -19,19 +31,20 @@ def _least(verdict: Comparison) -> str:
     return f"This data could have shown a gain of {verdict.detectable:.4f} or more."
 
 
-def kept_line(runner_up: Comparison, baseline: str, *, passed_over: bool, tied: bool) -> str:
+def kept_line(
+    runner_up: Comparison, baseline: str, *, passed_over: bool, tied: bool, tuned: bool
+) -> str:
     """The baseline won on validation, where another may have scored higher.
 
     Args:
         passed_over: Whether one that no index can serve would have won.
         tied: Whether one led it by less than its further nodes must earn.
+        tuned: Whether every tuning was finished.
     """
     who = "nothing that an index can serve" if passed_over else "nothing"
     how = " by enough to pay for a larger formula" if tied else ""
-    return (
-        f"Keep {baseline}: once all were tuned, {who} beat it on validation{how}. "
-        f"{_least(runner_up)}"
-    )
+    when = "once all were tuned" if tuned else "within the time budget"
+    return f"Keep {baseline}: {when}, {who} beat it on validation{how}. {_least(runner_up)}"
 
 
 def main_line(verdict: Comparison, baseline: str, measure: str) -> str:
@@ -97,7 +110,8 @@ def cold_line(verdict: Comparison, warm: int, cold: int) -> str:
     return f"{line}, among whom the gain is {gain:+.4f}." if gain else f"{line}."
 
 
-def collapsed_line(metric: str, collapsed: int, seeds: int) -> str:
+def _collapsed_line(evaluation: Evaluation) -> str:
+    metric, collapsed, seeds = abridged(evaluation.metric), evaluation.collapsed, evaluation.seeds
     which = f"{collapsed} of the {seeds} last trainings" if seeds > 1 else "The last training"
     return (
         f"{which} of {metric} collapsed: it ranks users' own training items little better than "
@@ -113,19 +127,30 @@ def unsteady_line(role: str, collapsed: int, seeds: int) -> str:
     )
 
 
-def cut_short_line(epochs: int) -> str:
+def unopposed_line(baseline: str) -> str:
+    return f"Keep {baseline} for now: no other formula was trained to its end and tested."
+
+
+def out_of_time_line(needed: float | None) -> str:
+    advice = f"--time_budget={needed} would do, and less may."
     return (
-        f"Caution: the time budget stopped the baseline at epoch {epochs}, while it was still "
-        "improving. This verdict may only reward a fast start, and a larger --time_budget would "
-        "tell."
+        "No formula is judged: the encoder could not be trained to its end and tested within the "
+        f"time budget. {advice if needed else 'It did not even start, so try ten times as much.'}"
     )
 
 
-def climbing_line() -> str:
+def stand_in_line(winner: Evaluation) -> str:
     return (
-        "Caution: the time budget ended the baseline's tuning with settings still to try. A small "
-        "lead may shrink with a larger --time_budget."
+        f"Of the reference models that were finished, {winner.metric} is the best on validation. "
+        f"Its test NDCG is {ndcg(winner.test):.4f}."
     )
+
+
+def notices(evaluations: Sequence[Evaluation]) -> list[str]:
+    """Of those that were left out, and of those that collapsed."""
+    skipped = [each for each in evaluations if each.status == "skipped"]
+    lines = [f"{abridged(each.metric)} is skipped: {each.note}." for each in skipped]
+    return lines + [_collapsed_line(each) for each in evaluations if each.collapsed]
 
 
 def folds_line(pooled: Comparison, folds: int, queries: int, measure: str) -> str:

@@ -55,6 +55,7 @@ def test_a_fit_never_replaces_a_sound_model_with_a_collapsed_one(log, tmp_path):
 
 def test_a_formula_that_validates_well_and_then_collapses_on_ml_100k(real_data):
     metrics = ["l2_norm(hadamard(hadamard(u, v), u))", "dot(u, v)"]
-    odd, dot = smgjax.evaluate("ml-100k", epochs=40, metric=metrics, progress=False).results
+    settings = {"epochs": 40, "rate": 0.02, "l2": 0.03, "progress": False}
+    odd, dot = smgjax.evaluate("ml-100k", metric=metrics, **settings).results
     assert odd.validation["ndcg@20"] > 0.1 and odd.test["ndcg@20"] < 0.02
     assert (odd.collapsed, dot.collapsed) == (1, 0)

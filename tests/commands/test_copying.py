@@ -12,10 +12,10 @@ import pytest
 import smgjax
 from experiments.lecture.generated import write_vectors
 from smgjax.cli.main import run
-from smgjax.commands.choosing import tuning_seed
 from smgjax.metrics.parsing import parse
 from smgjax.runs.model import read_model
 from smgjax.runs.tables import settings_flags
+from smgjax.verdict.selection import tuning_seed
 from tests.commands import small
 
 LEARNING = ("dot(u * weights, v) + learned(0) * popularity", "learned(2) * cos(u * weights, v)")

@@ -9,13 +9,14 @@ import pytest
 
 import smgjax
 from smgjax.cli.main import run
-from smgjax.commands.progress import Progress
-from smgjax.commands.workbench import open_data, run_config
+from smgjax.commands.inputs import open_data
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
+from smgjax.progress import Progress
 from smgjax.reporting.reproducing import command
 from smgjax.runs.files import write_json
 from smgjax.runs.folder import claim, read_config
+from smgjax.runs.run import run_config
 from tests.commands import small
 
 READING = {"keep": ["quantity>0", "user!=u0"], "test_from": "2024-03-10"}

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import smgjax
-from smgjax.commands.progress import Progress
+from smgjax.progress import Progress
 from tests.commands import small
 
 

@@ -10,7 +10,7 @@ import filelock
 import pytest
 
 import smgjax
-from smgjax.commands.progress import Progress
+from smgjax.progress import Progress
 from tests.commands import small
 
 

@@ -52,7 +52,7 @@ def test_the_saved_model_gives_the_reported_test_recall(es_run, log):
 
 
 def test_the_papers_settings_are_the_defaults():
-    config = METHODS["es"].complete(smgjax.searching.config.SearchConfig(method="es"))
+    config = smgjax.searching.config.SearchConfig(method="es").completed()
     assert (config.population, config.generations, config.mutation_ratio) == (50, 100, 0.7)
     assert (config.proxy_epochs, config.mec, config.language) == (10, True, "paper")
     assert tuple(METHODS) == METHOD_NAMES

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from experiments.core.generated import power_law
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
-from smgjax.datasets.planted import planted, power_law, true_distances
+from smgjax.datasets.planted import planted, true_distances
 from smgjax.errors import SmgjaxError
 
 

@@ -11,7 +11,6 @@ from experiments.core.cells import ROOT
 from smgjax import research
 from smgjax.datasets.load import NAMES
 from smgjax.searching.config import SearchConfig
-from smgjax.searching.methods import METHODS
 from smgjax.training import recipes
 
 PUBLIC = {
@@ -77,10 +76,10 @@ def test_the_check_sees_every_script_and_each_way_to_a_private_name():
 
 
 def test_what_the_scripts_assume_of_smgjax_holds():
-    both = {"paper": recipes.PAPER, "fast": recipes.fast(1, propagates=False)}
+    both = {"paper": recipes.PAPER, "fast": recipes.fast(1, 1, propagates=False)}
     assert {name: each.epochs for name, each in both.items()} == budgets.MOST_EPOCHS
     assert {name: each.validate_every for name, each in both.items()} == costs.VALIDATE_EVERY
-    es = METHODS["es"].complete(SearchConfig(method="es"))
+    es = SearchConfig(method="es").completed()
     assumed = costs.PROXY_EPOCHS, costs.MUTATION_RATIO, costs.FINALISTS
     assert (es.proxy_epochs, es.mutation_ratio, es.finalists) == assumed
     assert set(sources.NAMES) <= set(NAMES)

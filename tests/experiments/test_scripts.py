@@ -97,7 +97,7 @@ def test_an_interrupted_cell_resumes_to_the_same_result(main_table, run, tmp_pat
 
     flags = "--encoders=lightgcn", "--rows=es"
     with monkeypatch.context() as patch:
-        patch.setattr("smgjax.commands.choosing.choose", interrupt)
+        patch.setattr("smgjax.runs.searching.conclude", interrupt)
         run(table2, *flags, out=tmp_path, status=130)
     assert not saved(tmp_path, "table2") and list(tmp_path.glob("runs/*/*/candidates.jsonl"))
     resumed = saved(run(table2, *flags, out=tmp_path), "table2")["es"]

@@ -47,12 +47,12 @@ def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
 def test_a_search_with_a_users_operator_compiles_once(tmp_path, compilations):
     log, out = small.write_log(tmp_path / "log.csv"), tmp_path / "run"
     settings = small.ES | {"operators": LORENTZ, "method": "random"}
-    smgjax.search(log, out=out, **settings | {"generations": 0})
+    smgjax.search(log, out=out, **settings | {"generations": 5})  # Each way to rank is met.
     trainers = compilations.count("jit(advance)")
     assert 1 <= trainers <= 2  # For the training pairs, and for those with the validation pairs.
     compilations.clear()
-    smgjax.search(log, out=out, **settings | {"generations": 8})
-    later = [row for row in small.history(out) if row["generation"] and row["status"] == "ok"]
+    smgjax.search(log, out=out, **settings | {"generations": 13})
+    later = [row for row in small.history(out) if row["generation"] > 5 and row["status"] == "ok"]
     assert len({row["metric"] for row in later if "lorentz" in row["metric"]}) >= 3
     assert compilations == []
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import smgjax
 from smgjax import Kind, Loss, Operator
@@ -106,7 +107,8 @@ def test_inputs_are_a_tuple_of_kinds(inputs):
 
 def test_a_field_named_layers_does_not_make_a_graph():
     deep = dataclasses.make_dataclass("Deep", [("layers", int, 2)], bases=(Mine,), frozen=True)
-    assert recipes.resolve(TrainingConfig(), 10**4, deep()) == recipes.fast(10**4, False)
+    train = csr_array(np.ones((100, 100)))
+    assert recipes.resolve(TrainingConfig(), train, deep()) == recipes.fast(10**4, 100, False)
 
 
 def test_sound_components_pass():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import smgjax
 from smgjax.cli.main import run as command_line
-from smgjax.commands.progress import Progress
+from smgjax.progress import Progress
 from smgjax.reporting import charts, page
 from tests.commands import small
 from tests.reporting.runs import SETTINGS, change
@@ -44,10 +44,17 @@ def test_the_command_on_the_page_reproduces_the_search(judged, tmp_path, capsys)
     assert configs[0]["settings"] == configs[1]["settings"]
 
 
-@pytest.mark.parametrize(("planned", "named"), [(12, True), (37, False)])
-def test_generations_are_named_unless_the_budget_chose_them(run, planned, named):
+@pytest.mark.parametrize(
+    ("plan", "named"),
+    [
+        ({"generations": 12}, True),
+        ({"generations": 37}, False),
+        ({"generations": 12, "open_ended": True}, False),
+    ],
+)
+def test_generations_are_named_unless_the_budget_chose_them(run, plan, named):
     budgeted = {"settings__time_budget": 90.0, "settings__generations": 12}  # The default.
-    change(run / "config.json", **budgeted, plan__generations=planned)
+    change(run / "config.json", **budgeted, plan=plan)
     smgjax.report(run)
     words = shlex.split(text_of(run, 'id="command"'))
     assert "--time_budget=90" in words

@@ -4,8 +4,8 @@ import pytest
 
 import smgjax
 from smgjax import Kind, Operator, SmgjaxError
-from smgjax.commands import workbench
 from smgjax.research import parse, random_formulas, train_population
+from smgjax.runs import run
 from tests.commands import small
 
 FORMULAS = ["dot(u, v)", "cos(u, v)", "l1_distance(u, neg(v))"]
@@ -50,13 +50,13 @@ def test_a_full_training_is_that_of_evaluate(log, stopping):
 
 
 def test_all_jobs_go_to_one_fit(log, monkeypatch):
-    calls, make_fit = [], workbench.make_fit
+    calls, make_fit = [], run.make_fit
 
     def counting(setup, holdout, usual_jobs):
         fit = make_fit(setup, holdout, usual_jobs)
         return lambda jobs: calls.append((usual_jobs, len(jobs))) or fit(jobs)
 
-    monkeypatch.setattr(workbench, "make_fit", counting)
+    monkeypatch.setattr(run, "make_fit", counting)
     train_population(log, random_formulas(0, 7), seeds=3, **small.TRAINING)
     assert calls == [(21, 21)]
 

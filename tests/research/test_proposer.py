@@ -11,7 +11,7 @@ import pytest
 
 import smgjax
 from smgjax import Kind, Operator, SmgjaxError
-from smgjax.commands.progress import Progress
+from smgjax.progress import Progress
 from smgjax.research import Proposer, mutate, parse, random_formulas, to_text, train_population
 from tests.commands import small
 

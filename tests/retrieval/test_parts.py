@@ -12,13 +12,14 @@ from smgjax.datasets.parts import Candidates, Vectors
 from smgjax.datasets.retrieval.texts import Texts
 from smgjax.metrics import language
 from smgjax.metrics.parsing import parse
-from smgjax.training import references
+from smgjax.signals.registry import SIGNALS
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Job, fit_all
-from smgjax.training.judging import make_ranker
+from smgjax.training.judging import top_items
 from smgjax.training.population import make_fit
 from smgjax.training.setup import set_up
 from tests.models.oracle import communities
+from tests.signals.fitting import judged
 
 K = 5
 
@@ -40,7 +41,7 @@ def trained(holdout, text, epochs):
     setup = set_up(holdout, config, ComputeConfig(), language.WIDE)
     job = Job(setup.candidate(tree), 0, epochs, keep=frozenset({"model"}))
     (outcome,) = fit_all(make_fit(setup, holdout, 1), [job])
-    return outcome, make_ranker(setup, holdout)(tree, outcome.model).items
+    return outcome, top_items(setup, holdout, tree, outcome.model, K).items
 
 
 @pytest.mark.parametrize("repeats", [False, True])
@@ -69,9 +70,9 @@ def test_weights_learn_on_a_log_with_frozen_vectors():
 def test_a_log_with_texts_has_bm25_beside_its_models_and_without_its_seen_items():
     sides = ([f"group{each % 4}" for each in range(count)] for count in (60, 48))
     holdout = dataclasses.replace(communities(), texts=Texts(*sides, "none"))
-    assert references.suited(holdout) == ("popularity", "ease", "wals", "bm25")
+    assert not any(signal.unsuited(holdout) for signal in SIGNALS.values())
     # A group has 12 items, of which a user has seen 6.
-    assert references.judge("bm25", {}, holdout, 6)["recall@6"].min() == 1
+    assert judged("bm25", holdout, 6).per_user["recall@6"].min() == 1
 
 
 def test_what_is_derived_is_shared_among_holdouts_and_follows_a_changed_part():

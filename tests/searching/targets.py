@@ -15,10 +15,10 @@ from smgjax.metrics.language import PAPER
 from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import random_tree, random_tree_of_any_size
 from smgjax.metrics.tree import Kind, Operator, Tree
-from smgjax.searching.contracts import Equivalence, Method, Score
+from smgjax.searching.contracts import Equivalence, Method
 from smgjax.searching.evolution import Evolution, RandomSearch
 from smgjax.searching.loop import generations
-from smgjax.training.jobs import Candidate
+from smgjax.training.jobs import Candidate, Trial
 
 TARGET = op.COS(op.ADD(op.U(), op.UNIT(op.V())), op.HADAMARD(op.NEG(op.U()), op.V()))
 
@@ -66,8 +66,11 @@ class Known:
 
     def assess(self, state, candidates):
         values = [self.function(each.metric) for each in candidates]
-        scores = [Score("diverged" if value is None else "ok", value, 1) for value in values]
-        return (*state, *candidates), scores
+        trials = [
+            Trial(each, "diverged" if value is None else "ok", value, 1)
+            for each, value in zip(candidates, values, strict=True)
+        ]
+        return (*state, *candidates), trials
 
     def findings(self, state):
         return None

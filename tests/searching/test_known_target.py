@@ -49,7 +49,7 @@ def test_evolution_beats_random_search_at_an_equal_budget():
     def best(proposer, seed):
         trials = trials_of(search(proposer, Known(likeness), 1000, seed, trainings=300))
         assert sum(trial.trained for trial in trials) == 300
-        return best_first(trials)[0].score.fitness
+        return best_first(trials)[0].fitness
 
     proposers = targets.evolution(20, 14), targets.random_search(20, 14)
     evolved, drawn = np.array([[best(each, seed) for seed in range(4)] for each in proposers])

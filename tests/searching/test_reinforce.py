@@ -12,10 +12,11 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.equivalence import signature
 from smgjax.metrics.language import PAPER, WIDE
 from smgjax.searching import lstm
-from smgjax.searching.contracts import Equivalence, Score, Trial
+from smgjax.searching.contracts import Equivalence
 from smgjax.searching.evolution import DRAWS_PER_PLACE
 from smgjax.searching.reinforce import Reinforce, objective, rewards
 from smgjax.searching.tokens import Grammar, encode, vocabulary
+from smgjax.training.jobs import Trial
 from tests.searching.targets import GATE, TARGET, Known, candidate, likeness, search, trials_of
 
 DOT, COS, L1, L2 = (
@@ -51,7 +52,7 @@ def test_generations_are_as_large_as_evolutions():
         return "no" if candidate.metric.operator is op.DOT else candidate
 
     history = search(controller(), Known(likeness), 4, rule=Equivalence(admit))
-    assert any(trial.score.status == "rejected" for trial in trials_of(history))
+    assert any(trial.status == "rejected" for trial in trials_of(history))
     assert trained(history) == [12, 8, 8, 8]
     assert trained(search(controller(), Known(likeness), 9, trainings=23)) == [12, 8, 3]
 
@@ -65,17 +66,17 @@ def test_redraws_are_bounded_when_nothing_is_new():
 
 def test_twins_share_a_reward_and_failures_get_the_lowest():
     proposer = controller()
-    state = proposer.tell(proposer.init(), [Trial(DOT, 0, Score("ok", 0.1, 1))])
+    state = proposer.tell(proposer.init(), [Trial(DOT, "ok", 0.1, 1)])
     other = candidate(TARGET)
     trials = [
-        Trial(COS, 1, Score("ok", 0.3, 1)),
-        Trial(L1, 1, Score("diverged", None, 1)),
-        Trial(L2, 1, Score("rejected", note="no")),
-        *(Trial(other, 1, Score("equivalent"), twin) for twin in (COS, L1)),
+        Trial(COS, "ok", 0.3, 1),
+        Trial(L1, "diverged", None, 1),
+        Trial(L2, "rejected", note="no"),
+        *(Trial(other, "equivalent", twin=twin) for twin in (COS, L1)),
     ]
     state = proposer.tell(state, trials)
     assert rewards(state.fitness, trials).tolist() == [0.3, 0.1, 0.1, 0.3, 0.1]
-    later = [Trial(other, 2, Score("equivalent"), COS)]
+    later = [Trial(other, "equivalent", twin=COS)]
     assert rewards(proposer.tell(state, later).fitness, later).tolist() == [0.3]
 
 
@@ -86,7 +87,7 @@ def test_rewards_that_are_all_alike_teach_nothing(value):
     state = controller().tell(controller().init(), history[0].trials)
     assert all(np.isfinite(each).all() for each in state.params.values())
     if value:
-        at_zero = [dataclasses.replace(t, score=Score("ok", 0.0, 1)) for t in history[0].trials]
+        at_zero = [dataclasses.replace(t, fitness=0.0) for t in history[0].trials]
         np.testing.assert_equal(
             state.params, controller().tell(controller().init(), at_zero).params
         )
@@ -101,9 +102,9 @@ def test_the_scale_of_the_rewards_makes_no_difference():
 
 
 def test_a_formula_repaired_out_of_the_language_is_passed_over():
-    proposer, trials = controller(), [Trial(DOT, 0, Score("ok", 0.1, 1))]
+    proposer, trials = controller(), [Trial(DOT, "ok", 0.1, 1)]
     results = [
-        proposer.tell(proposer.init(), [*trials, Trial(candidate(tree), 0, Score("ok", 0.2, 1))])
+        proposer.tell(proposer.init(), [*trials, Trial(candidate(tree), "ok", 0.2, 1)])
         for tree in (op.NEGATE(L2.metric), op.TANH(COS.metric))
     ]
     np.testing.assert_equal(results[0].params, results[1].params)

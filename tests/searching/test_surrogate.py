@@ -43,7 +43,7 @@ def run(fitness, count, population=12):
 
 
 def having(status, trials):
-    return [trial for trial in trials if trial.score.status == status]
+    return [trial for trial in trials if trial.status == status]
 
 
 def assessed(fitness, trees):
@@ -121,8 +121,9 @@ def test_the_first_candidates_are_labels_and_the_rest_are_predicted(size):
     history = run(surrogate(size), 5)
     new = [trial for trial in trials_of(history) if trial.twin is None]
     assert len(new) > size
-    assert [t.score[:3] for t in new[:size]] == [("ok", likeness(t.tree), 1) for t in new[:size]]
-    assert {(t.score.status, t.score.epochs) for t in new[size:]} == {("predicted", 0)}
+    labels = [(t.status, t.fitness, t.epochs) for t in new[:size]]
+    assert labels == [("ok", likeness(t.tree), 1) for t in new[:size]]
+    assert {(t.status, t.epochs) for t in new[size:]} == {("predicted", 0)}
     assert history[-1].fitness_state.truth == tuple(trial.candidate for trial in new[:size])
 
 
@@ -150,7 +151,7 @@ def test_refitting_trains_each_generations_favourites_and_learns_from_them():
         assert {trial.tree for trial in having("ok", generation.trials)} == set(favourites)
         assert new.labels == (*old.labels, *map(likeness, favourites))
         rest = having("predicted", generation.trials)
-        scores, others = [trial.score.fitness for trial in rest], [trial.tree for trial in rest]
+        scores, others = [trial.fitness for trial in rest], [trial.tree for trial in rest]
         np.testing.assert_allclose(scores, new.predictor(others), atol=1e-6)
         assert not np.allclose(scores, old.predictor(others), atol=1e-4)
 
@@ -165,7 +166,10 @@ def test_a_favourite_that_diverges_changes_nothing():
 
 
 def test_the_seed_and_the_labels_decide_the_predictions():
-    first, again, other = (assessed(surrogate(8, seed=s), some_trees(20))[1] for s in (1, 1, 2))
+    first, again, other = (
+        [trial.describe() for trial in assessed(surrogate(8, seed=seed), some_trees(20))[1]]
+        for seed in (1, 1, 2)
+    )
     assert first == again != other
 
 

@@ -38,7 +38,7 @@ def write(path, rows=None):
 def top(run, k, operators=(), extra=None):
     """Each trained user's best items, outside those that `pairs` gives them."""
     saved, seen = read_model(run), set(pairs())
-    users, items, params, _ = saved.model
+    users, items, params, *_ = saved.model
     tree = parse(saved.metric, operators)
     scores = oracle.evaluate(tree, users[:, None], items, params, saved.features, extra=extra)
     return {

@@ -75,7 +75,7 @@ def test_a_formula_that_does_not_separate_gets_its_measured_recall(fitted, tmp_p
     assert result.serving == "rerank"
     assert "does not separate" in result.describe()
     saved, best, seen = read_model(run), shop.top(run, 2), set(shop.pairs())
-    users, items, params, _ = saved.model
+    users, items, params, *_ = saved.model
     rough = oracle.evaluate(
         parse(result.retrieved_by), users[:, None], items, params, saved.features
     )

@@ -47,7 +47,7 @@ def test_an_epoch_lowers_for_cuda_and_tpu_with_no_branch_or_callback(encoder, me
     used = set(primitives(epoch.trace(*leaves).jaxpr.jaxpr))
     assert {"shard_map", "scan", "random_bits"} <= used
     assert not {each for each in used if re.search("^(cond|psum|all_)|callback|ffi", each)}
-    assert ("while" in used) == isinstance(job.candidate.metric, Tree), "Only a tape has a loop."
+    assert ("while" in used) == isinstance(metric, Tree), "Only a tape has a loop."
     for platform in ("cuda", "tpu"):
         exported = jax.export.export(epoch, platforms=[platform])(*leaves)
         assert exported.platforms == (platform,)

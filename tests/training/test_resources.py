@@ -11,7 +11,7 @@ from smgjax.metrics.parsing import parse
 from smgjax.training import resources
 from smgjax.training.config import ComputeConfig
 from smgjax.training.fitting import to_spec
-from smgjax.training.population import make_fit, to_data, workload
+from smgjax.training.population import plan_memory, to_data, workload
 from smgjax.training.resources import Route, Workload, choose_route, choose_schedule
 from smgjax.training.schedules import Devices, mapped_epoch, mapped_init
 from tests.models.oracle import small_matrix, sparse
@@ -38,7 +38,7 @@ def room_for(monkeypatch):
 def test_work_that_cannot_fit_is_refused_with_the_estimate_and_the_flag(route):
     setup = world.setup_for(world.ROUTES[route], dimensions=4096, batch_size=2**24)
     with pytest.raises(SmgjaxError, match=r"about [\d,]+\.\d GB.*--dimensions or --batch_size"):
-        make_fit(setup, world.HOLDOUT, 1)
+        plan_memory(setup, world.HOLDOUT, 1)
 
 
 def test_too_many_in_flight_are_refused(room_for):

@@ -1,8 +1,10 @@
 import dataclasses
 import gc
+import itertools
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import numpy as np
@@ -16,9 +18,9 @@ from smgjax.models.scorer import FormulaScorer, TracedScorer
 from smgjax.training import population as training
 from smgjax.training.fitting import to_spec
 from smgjax.training.jobs import Stopping, fit_all
-from smgjax.training.outcomes import from_bytes
 from smgjax.training.population import choose_trainers, make_fit, to_data
 from smgjax.training.schedules import Devices
+from smgjax.training.serializing import from_bytes
 from tests.training import world
 from tests.training.world import FORMULAS, HOLDOUT, ROUTES, assert_agree, fit_for, job, population
 
@@ -99,7 +101,7 @@ def test_under_vmap_a_state_stays_on_the_device_and_the_device_measures_as_the_h
     lean = [dataclasses.replace(each, keep=frozenset({"state"})) for each in population()]
     on_device, on_host = (fit_all(fit_for("vmap"), jobs) for jobs in (lean, population()))
     for found, expected in zip(on_device, on_host, strict=True):
-        assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(found.state))
+        assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(found.state.state))
         assert found.measures == pytest.approx(expected.measures, abs=1e-6)
 
 
@@ -107,7 +109,7 @@ FOUR_DEVICES = """
 import pathlib, sys, jax
 from smgjax.training.config import ComputeConfig
 from smgjax.training.jobs import fit_all
-from smgjax.training.outcomes import to_bytes
+from smgjax.training.serializing import to_bytes
 from smgjax.training.population import make_fit
 from tests.training import world
 
@@ -128,7 +130,8 @@ def test_four_devices_agree_with_one(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    found = [from_bytes(path.read_bytes()) for path in sorted(tmp_path.iterdir())]
+    paths = zip(population(), sorted(tmp_path.iterdir()), strict=True)
+    found = [from_bytes(job.candidate, path.read_bytes()) for job, path in paths]
     assert_agree(found, fit_all(fit_for("vmap"), population()))
 
 
@@ -214,15 +217,30 @@ def test_continuing_from_a_state_equals_training_from_the_beginning(route):
 
 
 @pytest.mark.parametrize("route", ["native", "vmap"])
-def test_a_rush_doubles_the_rate_of_the_first_epochs_alone(route):
+def test_a_boost_doubles_the_rate_of_the_first_epochs_alone(route):
     fit, usual = fit_for(route), job(DOT)
     doubled = dataclasses.replace(usual.candidate, rate=2 * usual.candidate.rate)
     first = dataclasses.replace(usual, candidate=doubled, epochs=1, keep=frozenset({"state"}))
     (start,) = fit_all(fit, [first])
     expected = fit_all(fit, [dataclasses.replace(usual, start=start)])
-    for rushed in job(DOT, rush=1), job(DOT, rush=1, start=start):
-        assert_agree(fit_all(fit, [rushed]), expected, tolerance=0)
+    for boosted in job(DOT, boost_epochs=1), job(DOT, boost_epochs=1, start=start):
+        assert_agree(fit_all(fit, [boosted]), expected, tolerance=0)
     assert not np.allclose(fit_all(fit, [usual])[0].model.users, expected[0].model.users)
+
+
+@every_route
+@pytest.mark.parametrize("stopping", [None, Stopping(every=2, patience=4)])
+def test_a_training_paused_again_and_again_ends_as_an_unbroken_one(route, stopping, monkeypatch):
+    fit, whole = fit_for(route), job(DOT, epochs=9, stopping=stopping)
+    (expected,), trial, pauses = fit_all(fit, [whole]), None, 0
+    monkeypatch.setattr("smgjax.training.fitting._steps_in_a_call", lambda calls: 1)
+    while trial is None or trial.status == "unfinished":
+        clock = types.SimpleNamespace(monotonic=itertools.count().__next__)
+        monkeypatch.setattr("smgjax.training.population.time", clock)
+        (trial,) = fit_all(fit, [dataclasses.replace(whole, start=trial, deadline=3)])
+        pauses += 1
+    assert pauses > 2 and trial.curve == expected.curve
+    assert_agree([trial], [expected], tolerance=0)
 
 
 def test_jobs_that_are_no_longer_wanted_are_stopped():
@@ -238,6 +256,7 @@ def test_jobs_that_are_no_longer_wanted_are_stopped():
 def test_models_learn_what_popularity_cannot_tell(encoder, metric):
     """By chance, 5 of a user's 42 unseen items recall 0.12. Knowing the group gives 0.83."""
     setup = world.setup_for(ROUTES["native"], encoder=encoder)
-    trained = dataclasses.replace(job(metric, epochs=40), candidate=setup.candidate(metric))
+    usual = job(metric, epochs=40)
+    trained = dataclasses.replace(usual, candidate=setup.candidate(usual.candidate.metric))
     (outcome,) = fit_all(make_fit(setup, HOLDOUT, 1), [trained])
     assert outcome.measures["recall@5"] > 0.5

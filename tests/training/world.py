@@ -65,6 +65,7 @@ def fit_for(route):
 
 
 def job(metric, seed=0, epochs=EPOCHS, **options):
+    metric = op.named(metric) if isinstance(metric, str) else metric
     candidate = setup_for(ROUTES["jax"]).candidate(metric)
     return Job(candidate, seed, epochs, **{"keep": frozenset({"model", "per_user"})} | options)
 

@@ -1,0 +1,1 @@
+"""Scores of a user and an item that need no gradient training."""

@@ -1,0 +1,67 @@
+"""Scoring metrics that the user names: validate each, and then train it anew for the test."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.holdout import Holdout
+from smgjax.metrics import operators as op
+from smgjax.metrics.equivalence import make_probe
+from smgjax.metrics.tree import Tree
+from smgjax.progress import Progress
+from smgjax.ranking.cold import warm_among_judged
+from smgjax.searching.screening import with_gradient
+from smgjax.searching.tuning import Tuning, tune
+from smgjax.training.config import TrainingConfig
+from smgjax.training.jobs import Fit, Trial, signal_of
+from smgjax.training.search_space import search_space
+from smgjax.training.setup import Setup
+from smgjax.verdict import finals, sentences
+from smgjax.verdict.finals import Seeds
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluator:
+    """A signal is always tuned. A formula is only if that is asked for."""
+
+    setup: Setup
+    training: TrainingConfig
+    make_fit: Callable[[Setup, Holdout, int], Fit]
+    progress: Progress
+
+    def validate(self, development: Holdout, metrics: Sequence[Tree], tuned: bool) -> list[Seeds]:
+        setup, seeds = self.setup, self.training.own_seeds
+        check_validation(setup, development, self.progress)
+        fit = self.make_fit(setup, development, len(metrics) * len(seeds))
+        probe = make_probe(setup.language, setup.dimensions)
+        candidates = {x: dataclasses.replace(setup.candidate(x), metric=x) for x in metrics}
+        for metric, candidate in candidates.items():
+            if isinstance(reason := op.is_named(metric) or with_gradient(probe)(candidate), str):
+                self.progress.notice(f"{candidate.name} cannot learn: {reason}.")
+        best: dict[Tree, Trial] = {}
+        if climbing := [metric for metric in metrics if tuned or signal_of(metric)]:
+            tuning = Tuning(setup, search_space(self.training, setup, development), probe, seeds[0])
+            with self.progress.stage("Tuning"):
+                best = dict(zip(climbing, tune(tuning, fit, climbing), strict=True))
+            candidates |= {metric: trial.candidate for metric, trial in best.items()}
+        trained = [metric for metric in metrics if not signal_of(metric)]
+        with self.progress.stage("Training"):
+            validated = finals.validate(setup, fit, [candidates[x] for x in trained], seeds)
+        found: dict[Tree, Seeds] = {metric: [trial] for metric, trial in best.items()}
+        for metric, own in zip(trained, validated, strict=True):
+            count = best[metric].trainings if metric in best else 1
+            found[metric] = [dataclasses.replace(trial, trainings=count) for trial in own]
+        return [found[metric] for metric in metrics]
+
+    def test(self, dataset: Dataset, validated: Sequence[Seeds]) -> list[Seeds]:
+        """On queries, each keeps its first model, for a run file."""
+        seeds = self.training.own_seeds
+        jobs = [finals.final_jobs(each, seeds, keeps_model=dataset.by_query) for each in validated]
+        with self.progress.stage("Retraining for the test"):
+            fit = self.make_fit(self.setup, dataset.final(), sum(map(len, jobs)))
+            return finals.fit_each(fit, jobs)
+
+
+def check_validation(setup: Setup, development: Holdout, progress: Progress) -> None:
+    if not warm_among_judged(development, setup.encoder).any():
+        progress.notice(sentences.ALL_COLD_ON_VALIDATION)
