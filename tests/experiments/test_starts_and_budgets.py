@@ -15,7 +15,7 @@ def test_a_point_of_the_recipe_is_what_evaluate_validates(tmp_path):
     recipe.run(tmp_path, "demo/mf")
     recipe.run(tmp_path, "demo/mf", l2s=[0.03, 30.0])
     own, crushed = json.loads((tmp_path / "recipe" / "demo-mf.json").read_text())["points"]
-    (direct,) = smgjax.evaluate("demo", encoder="mf", seeds=1, test=False).results
+    (direct,) = smgjax.evaluate("demo", encoder="mf", dimensions=64, test=False).results
     assert own["ndcg"] == pytest.approx(direct.validation["ndcg@20"], abs=1e-5)
     assert crushed["ndcg"] < own["ndcg"]
     assert recipe.table(tmp_path).count(f"{own['ndcg']:.4f} (rate 0.01, L2 0.03)") == 2

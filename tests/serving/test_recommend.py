@@ -117,7 +117,7 @@ def test_files_hold_every_user_whatever_the_block_size(fitted, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_a_users_own_operator_in_a_new_process(fitted, tmp_path):
-    metric = "-l2_norm(larger(u, v))"
+    metric = "dot(u, v) - l2_norm(larger(u, v))"  # The dot product, so that no two items tie.
     out = fitted(metric, operators=(own.LARGER,))
     given = f"--operators={own.__file__}:LARGER"
     processes = [small.start("recommend", out, "--json", *flags) for flags in ([given], [])]
