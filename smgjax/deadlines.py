@@ -1,7 +1,11 @@
-"""Stopping long work between its steps."""
+"""When a command began, and stopping long work between its steps."""
 
+import contextvars
 import time
 from collections.abc import Callable
+
+LAUNCH: contextvars.ContextVar[float] = contextvars.ContextVar("launch")
+"""When the command line was given, by `time.monotonic`. Its imports then count in a budget."""
 
 Tick = Callable[[float], None]
 """Called between steps with the share of the work that is done. It raises if work must stop."""

@@ -3,11 +3,13 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 import smgjax
 from smgjax.cli.commands import COMMANDS
 from smgjax.cli.flags import help_text, parse_flags
+from smgjax.deadlines import LAUNCH
 from smgjax.errors import SmgjaxError
 from smgjax.settings import lookup
 
@@ -15,6 +17,7 @@ _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
 def main() -> None:
+    LAUNCH.set(time.monotonic())
     sys.exit(run(sys.argv[1:]))
 
 

@@ -10,6 +10,7 @@ from smgjax.commands.inputs import open_data, start_jax, suited, trees_as_text
 from smgjax.commands.report import leave_report
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
+from smgjax.deadlines import LAUNCH
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.progress import Progress
@@ -41,7 +42,7 @@ def search(
         out: The run folder. By default, one under `runs/` named after the data and the settings.
         **settings: The flags of `smgjax search`. `method` may also be a `research.Proposer`.
     """
-    began = time.monotonic()
+    began = LAUNCH.get(time.monotonic())
     settings = trees_as_text(settings, "against")
     configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
     asked, reading, training, compute = configs

@@ -25,8 +25,8 @@ from smgjax.verdict.evaluating import check_validation
 from smgjax.verdict.folds import Differences
 from smgjax.verdict.selection import Selection
 
-_OUTSIDE, _OUTSIDE_SHARE = 4.0, 0.11
-"""Seconds, and a budget's share at most, for starting Python, the report and stopping."""
+_OUTSIDE, _OUTSIDE_SHARE = 2.0, 0.05
+"""Seconds, and a budget's share at most, for the report and for stopping Python."""
 _CHEAPEST_ANSWER = 1.0
 
 

@@ -174,7 +174,7 @@ class Selection:
                     self.references = tuning.enter(self.references, op.named(name))
         if tuning.ask(self.references):
             with self._stage("Tuning the reference models", share):
-                for climbs in steps(tuning, self.references, self._fit):
+                for climbs in steps(tuning, self.references, self._testable):
                     self.references = climbs
                     self._show_best()
 
@@ -233,8 +233,11 @@ class Selection:
         """A training that ended too late for its test is left out, as one that did not end."""
         trials, left = fit_all(self._fit, jobs), self.scheduler.left()
         for index, trial in enumerate(trials):
-            late = self._first_seed([trial, self.baseline]) + self._signals() > left
-            yield index, Trial(trial.candidate, "unfinished") if late else trial
+            if trial.candidate.signal:
+                test = self._first_seed(self.to_be_tested()[0]) + self._signals(trial)
+            else:
+                test = self._first_seed([trial, self.baseline]) + self._signals()
+            yield index, Trial(trial.candidate, "unfinished") if test > left else trial
 
     def _write_numbers(self) -> None:
         with self.scheduler.stage("Writing in the numbers", lambda: self._reserve(writing=False)):
@@ -293,9 +296,10 @@ class Selection:
         together = max(longest, sum(map(self._retraining, trials)))
         return together + sum(map(self.ranking_seconds, trials))
 
-    def _signals(self) -> float:
-        tried = (climb.tried.values() for climb in self.references.values())
-        return sum(max(map(self._retraining, each), default=0) for each in tried)
+    def _signals(self, *more: Trial) -> float:
+        tried = [trial for climb in self.references.values() for trial in climb.tried.values()]
+        slowest = {each.tree: each for each in sorted([*tried, *more], key=self._retraining)}
+        return sum(map(self._retraining, slowest.values()))
 
     def _retraining(self, trial: Trial) -> float:
         growth = self.test_size[0] / max(1, self.study.development.train.nnz)

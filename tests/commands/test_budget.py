@@ -1,5 +1,7 @@
 """The scheduler, by a clock that only training moves: a second for each step, so 4 an epoch."""
 
+import contextvars
+import dataclasses
 import itertools
 import re
 import time
@@ -8,7 +10,10 @@ import types
 import pytest
 
 import smgjax
+from smgjax.cli.main import main
+from smgjax.deadlines import unhurried
 from smgjax.progress import Progress
+from smgjax.signals.registry import SIGNALS
 from smgjax.training.schedules import Cores
 from tests.commands import small
 
@@ -82,6 +87,34 @@ def test_a_slow_setting_that_ends_too_late_for_its_test_does_not_cost_the_verdic
     settings = RACE | {"loss": None, "generations": 0, "population": 2, "time_budget": budget}
     assert baseline_of(smgjax.search(log, out=tmp_path, **settings)).test
     assert clock.seconds <= 1.05 * budget
+
+
+def test_a_reference_that_ends_too_late_for_its_test_is_left_out(log, tmp_path, clock, monkeypatch):
+    ease = SIGNALS["ease"]
+
+    def slow(holdout, tick, **settings):
+        for second in range(5):
+            tick(second / 5)
+            clock.seconds += 1
+        return ease.fit(holdout, unhurried, **settings)
+
+    monkeypatch.setitem(SIGNALS, "ease", dataclasses.replace(ease, fit=slow))
+    result = smgjax.search(log, out=tmp_path, time_budget=20, **RACE)
+    assert [each.status for each in result.references if each.metric == "ease"] == ["skipped"]
+    assert result.winner.test and clock.seconds <= 21
+
+
+def test_the_command_lines_budget_counts_from_its_launch(log, tmp_path, clock, monkeypatch, capsys):
+    def importing(*data, **settings):
+        clock.seconds += 100
+        return search(*data, **settings)
+
+    search, flags = smgjax.search, small.flags(small.ES | {"time_budget": 60, "out": tmp_path})
+    monkeypatch.setattr(smgjax, "search", importing)
+    monkeypatch.setattr("sys.argv", ["smgjax", "search", f"--data={log}", *flags])
+    with pytest.raises(SystemExit, match="2"):
+        contextvars.copy_context().run(main)
+    assert "--time_budget=60 is too small" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("budget", [400, 900])
