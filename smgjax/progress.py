@@ -71,7 +71,7 @@ class Progress:
     def trained(self) -> None:
         if self._bar is not None and self.shown:
             self._trainings += 1
-            parts = [f"{self._trainings:,} trainings"]
+            parts = [f"{self._trainings:,} training" + "s" * (self._trainings > 1)]
             if self.best and "best" not in self._bar.desc:
                 parts.append(f"best {self._fitness:.4f}")
             if self.end is not None:

@@ -22,6 +22,13 @@ def test_the_time_left_counts_the_whole_of_a_generation(capsys, monkeypatch):
         assert capsys.readouterr().err.rstrip().endswith("01:20 gone, 04:00 left, 3 trainings")
 
 
+def test_one_training_is_counted_in_the_singular(capsys):
+    progress = Progress(shown=True)
+    with progress.stage("Generation 0", 4):
+        progress.trained()
+    assert capsys.readouterr().err.rstrip().endswith(", 1 training")
+
+
 def test_no_time_is_left_once_the_trainings_are_spent(log, tmp_path, capsys):
     settings = small.ES | {"generations": 500, "trainings": 8, "progress": True}
     smgjax.search(log, out=tmp_path, **settings)
