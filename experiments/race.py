@@ -109,7 +109,7 @@ def _default(plan: Plan) -> None:
 
 def _calibration(plan: Plan) -> None:
     for place, site in plan.arenas(["demo/mf"], dimensions=16).items():
-        itself = functools.partial(calibration.against_itself, site, 2 if plan.smoke else 40)
+        itself = functools.partial(calibration.against_itself, site, 3 if plan.smoke else 20)
         plan.cell(f"itself-{place}", itself, place=place)
         for seed in range(plan.seeds or 10):
             for case in calibration.CASES:

@@ -63,9 +63,9 @@ class Arena:
             make_fit(self.setup, holdout, AT_ONCE), training_context(self.setup, holdout)
         )
 
-    def tuned(self, metric: Tree, hints: Sequence[Candidate] = ()) -> Trial:
+    def tuned(self, metric: Tree, hints: Sequence[Candidate] = (), seed: int = 1000) -> Trial:
         """The formula after the verdict's tuner, which also starts from the hints."""
-        tuning = Tuning(self.setup, self.usual.space, self.usual.probe, seed=1000)
+        tuning = Tuning(self.setup, self.usual.space, self.usual.probe, seed)
         state = tuning.enter(tuning.enter(tuning.init(), metric), metric, hints)
         return last_state(tuning, state, self.fit())[metric].best
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from experiments.racing.arena import Arena
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.load import load
 from smgjax.metrics.scaling import DOT
+from smgjax.verdict.intervals import estimate
 from smgjax.verdict.records import compare
 
 CASES = {
@@ -23,12 +25,16 @@ CASES = {
 _SEEDS = 5
 
 
-def against_itself(arena: Arena, trials: int) -> dict[str, Any]:
-    """The tuned dot product on five seeds against the same on five others."""
-    scores = arena.tested(arena.tuned(DOT), range(2 * _SEEDS * trials))
-    scores = scores.reshape(trials, 2, _SEEDS, -1)
-    outcomes = (compare("dot", "dot", one - other).outcome for one, other in scores)
-    return {"outcomes": dict(collections.Counter(outcomes))}
+def against_itself(arena: Arena, tunings: int) -> dict[str, Any]:
+    """The dot product is tuned and tested many times, on new seeds. All pairs are compared."""
+    picks = [arena.tuned(DOT, seed=1000 + each) for each in range(tunings)]
+    seeds = np.arange(tunings * _SEEDS).reshape(tunings, _SEEDS).tolist()
+    scores = itertools.starmap(arena.tested, zip(picks, seeds, strict=True))
+    gaps = [one - other for one, other in itertools.combinations(scores, 2)]
+    return {
+        "outcomes": dict(collections.Counter(compare("dot", "dot", gap).outcome for gap in gaps)),
+        "wrong_without_luck": sum(abs(mean) > margin for mean, margin in map(estimate, gaps)),
+    }
 
 
 def redrawn(dataset: Dataset, seed: int) -> Dataset:

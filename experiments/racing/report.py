@@ -125,8 +125,11 @@ def calibration(results: Path) -> str:
         outcomes = {f"`{name}`": str(counts.get(name, 0)) for name in _OUTCOMES}
         return {"Data": data, "Case": case, "Trials": str(sum(counts.values())), **outcomes}
 
-    itself = "The tuned dot product against itself on other seeds"
-    rows = [line(_place(cell), itself, cell["outcomes"]) for cell in _cells(results, "itself")]
+    itself = "The dot product against itself, tuned anew ({} wrong without the tuning's luck)"
+    rows = [
+        line(_place(cell), itself.format(cell["wrong_without_luck"]), cell["outcomes"])
+        for cell in _cells(results, "itself")
+    ]
     groups, used = collections.defaultdict(list), set()
     for cell in _cells(results, "verdict"):
         groups[_place(cell), CASES[cell["case"]]].append(cell["outcome"])

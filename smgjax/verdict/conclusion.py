@@ -101,7 +101,7 @@ class _Test:
         if count < len(seeds):
             notice(f"The time budget allowed the test {count} of its {len(seeds)} seeds.")
         if count == 1:
-            notice("With one seed, the interval covers the users but not the seeds.")
+            notice("With one seed, the interval covers the users, but not the seeds or the tuning.")
         for own in tested.values():
             if lost := sum(trial.status != "ok" for trial in own):
                 notice(f"{own[0].candidate.name} diverged on {lost} seeds, scored as 0.")

@@ -1,11 +1,11 @@
-"""A 95% interval for a mean difference that varies over users and over seeds."""
+"""A 95% interval for a mean difference that varies over users, seeds and tunings."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 
 class Estimate(NamedTuple):
@@ -24,9 +24,8 @@ def estimate(differences: NDArray[np.float64]) -> Estimate:
     seeds, users = differences.shape
     mean = float(differences.mean())
     if users < 2:
-        return Estimate(
-            mean, 1.0
-        )  # One user tells nothing of others, and a measure lies in [0, 1].
+        # One user tells nothing of others, and a measure lies in [0, 1].
+        return Estimate(mean, 1.0)
     by_user, by_seed = differences.mean(axis=0), differences.mean(axis=1)
     terms = [(by_user.var(ddof=1) / users, users - 1)]
     if seeds > 1:
@@ -40,3 +39,15 @@ def estimate(differences: NDArray[np.float64]) -> Estimate:
         return Estimate(mean, 0.0)
     freedom = variance**2 / sum(value**2 / count for value, count in terms)
     return Estimate(mean, float(stdtrit(max(freedom, 1), 0.975)) * math.sqrt(variance))
+
+
+def estimate_after_tuning(differences: NDArray[np.float64]) -> Estimate:
+    """`estimate`, widened by the luck of the tuning.
+
+    A tuner trains each setting once, so among the settings that it tries, the quality of its pick
+    varies by up to about one training's noise. All seeds share the pick, so more of them do not
+    average this out. Settings that it never tried are not covered.
+    """
+    mean, margin = estimate(differences)
+    noise = differences.mean(axis=1).std(ddof=1) if len(differences) > 1 else 0.0
+    return Estimate(mean, math.hypot(margin, ndtri(0.975) * noise))

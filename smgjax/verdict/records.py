@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smgjax.ranking.measures import Measures
-from smgjax.verdict.intervals import estimate
+from smgjax.verdict.intervals import estimate_after_tuning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Comparison:
 
     Attributes:
         gain: The mean difference, over all the tested users.
-        interval: Its 95% interval, over seeds and the users who are not cold.
+        interval: Its 95% interval, over seeds, tunings and the users who are not cold.
         detectable: Half the interval's width: the smallest gain that this data could have shown.
     """
 
@@ -39,9 +39,10 @@ def compare(
     Cold users get one list from every model. They dilute the gain, and add nothing to its proof.
     """
     if warm is None or warm.all():
-        gain, margin = estimate(differences)
+        gain, margin = estimate_after_tuning(differences)
     elif warm.any():
-        gain, margin = (float(warm.mean()) * each for each in estimate(differences[:, warm]))
+        among_warm = estimate_after_tuning(differences[:, warm])
+        gain, margin = (float(warm.mean()) * each for each in among_warm)
     else:
         gain, margin = 0.0, 1.0  # No gain that a measure in [0, 1] can have would have shown.
     outcome = "better" if gain > margin else "worse" if gain < -margin else "no_difference"

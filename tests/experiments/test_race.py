@@ -81,7 +81,7 @@ def test_the_default_search_is_shown_with_its_verdict(part, monkeypatch):
 @pytest.mark.slow
 def test_calibration_counts_every_trial(part):
     table, cells = part("calibration", seeds=1)
-    assert sum(cells["itself-planted-mf"]["outcomes"].values()) == 2
+    assert sum(cells["itself-planted-mf"]["outcomes"].values()) == 3
     assert cells["verdict-planted-mf-random-starts-0"]["settings"]["known_starts"] is False
     assert sum(line.startswith("|") for line in table.splitlines()) == 3 + len(calibration.CASES)
     assert "--seeds=2" in table.splitlines()[-1]
