@@ -15,6 +15,7 @@ from smgjax.metrics.printing import to_text
 from smgjax.training.jobs import Candidate, Trial
 from smgjax.verdict import contenders
 from smgjax.verdict.breakdown import break_down
+from smgjax.verdict.intervals import estimate
 from smgjax.verdict.judgement import judge
 
 
@@ -87,7 +88,10 @@ def test_verdicts(probe, validation, test, outcome, opening):
     verdict = judged(field, validation, test, ease=0.5)
     assert verdict.outcome == outcome
     assert verdict.sentences[0].startswith(opening)
-    assert verdict.detectable == pytest.approx(1.96 * 0.05 * (2 / 600) ** 0.5, rel=0.6)
+    noise = np.random.default_rng(0).normal(0, 0.05, (4, 3, 200))
+    gaps = noise[1 + np.argmax(validation[1:])] - noise[0]
+    luck = 1.96 * gaps.mean(axis=1).std(ddof=1)
+    assert verdict.detectable == pytest.approx(np.hypot(estimate(gaps).margin, luck), rel=1e-4)
     assert (verdict.reference is not None) == (max(test) < 0.5)
 
 
