@@ -98,5 +98,5 @@ def compilations():
 def real_data():
     """The folder of real data sets. A test that asks for it counts as slow."""
     if not os.environ.get("SMGJAX_DATA"):
-        pytest.skip("SMGJAX_DATA is not set, and there is no ../shared/data")
+        pytest.skip("SMGJAX_DATA is not set")
     return Path(os.environ["SMGJAX_DATA"])
