@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         Recommendation,
         RecommendResult,
     )
+    from smgjax.signals.contract import Signal
     from smgjax.verdict.records import Comparison, Evaluation, Verdict
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "Recommendation",
     "ReportResult",
     "SearchResult",
+    "Signal",
     "SmgjaxError",
     "Verdict",
     "data",
@@ -80,6 +82,7 @@ _HOMES = {
     "Lookup": "models.encoder",
     "Loss": "models.losses",
     "Operator": "metrics.tree",
+    "Signal": "signals.contract",
     "RecommendResult": "serving.results",
     "Recommendation": "serving.results",
     "ReportResult": "reporting.page",

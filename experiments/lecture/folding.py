@@ -13,11 +13,10 @@ import smgjax
 from experiments.core.findings import mean
 from experiments.core.tables import markdown
 from experiments.lecture.site import Site, read_cell
-from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.load import load
-from smgjax.deadlines import unhurried
 from smgjax.ranking.measures import judged_users, measure
 from smgjax.signals import wals
+from smgjax.signals.contract import Observed
 
 K, DIMENSIONS, COMMUNITIES = 10, 8, 6
 _SIZE, _EACH = 60, 12
@@ -74,8 +73,8 @@ def _top_of_dnn(pairs: csr_array, settings: dict[str, Any]) -> NDArray[np.intege
 
 def _top_of_wals(pairs: csr_array) -> NDArray[np.integer]:
     def top(train: csr_array, settings: tuple[float, float]) -> NDArray[np.integer]:
-        arrays = wals.fit(Holdout(train, train), unhurried, *settings, DIMENSIONS)
-        scores = wals.score(arrays, train)
+        arrays = wals.fit(Observed(train, train), DIMENSIONS, *settings, nu=0, sweeps=15)
+        scores = wals.embed(arrays, train) @ arrays["items"].T
         return np.argsort(-np.where(train.toarray(), -np.inf, scores), axis=1)[:, :K]
 
     def fitness(settings: tuple[float, float]) -> float:

@@ -83,7 +83,7 @@ def description(field: dataclasses.Field[Any]) -> str:
         text += f" One of: {', '.join(choices)}."
     if _is_list(field) or field.metadata["several"]:
         text += " May be repeated."
-    if _is_list(field) or field.default is None:
+    if _is_list(field) or field.default is None or "the default" in text:
         return text
     return f"{text} Default: {str(field.default).lower()}."
 

@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from smgjax.commands.inputs import open_data, start_jax, suited, trees_as_text
+from smgjax.commands.inputs import checked_blend, open_data, start_jax, suited, trees_as_text
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.handmade import COSINE
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.scaling import DOT, scaled
@@ -25,10 +26,10 @@ from smgjax.serving import transfer
 from smgjax.serving.config import OpenConfig
 from smgjax.serving.served import Served, open_model, parse_saved
 from smgjax.settings import distribute, lookup
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.registry import REFERENCES
 from smgjax.training.components import with_components
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.jobs import signal_of
+from smgjax.training.jobs import Candidate
 from smgjax.training.population import plan_memory
 from smgjax.training.setup import set_up
 from smgjax.verdict import finals, sentences
@@ -59,9 +60,10 @@ def evaluate(
     config, reading, training, compute = configs
     progress = start_jax(compute)
     training = with_components(dataclasses.replace(training, recipe=training.recipe or "fast"))
-    known = {name: name for name in (*BASELINES, *SIGNALS)}
+    known = {name: name for name in (*BASELINES, *REFERENCES)}
     names = [lookup("baseline", name, known) for name in config.baseline]
     trees = [parse_saved(text, (), training.operators) for text in config.metric]
+    trees = [checked_blend(tree, training, settings, compute) for tree in trees]
     served = _earlier_model(config, training)
     if served and reading.query_vectors is None and reading.text_model is None:
         reading = transfer.with_text_model(served, reading)
@@ -72,11 +74,11 @@ def evaluate(
     if served:
         dataset, trees = transfer.encoded_by(served, dataset), [served.tree, *trees]
     training, metrics = suited(training, settings, dataset), [*trees, *map(op.named, names)]
-    formulas = [tree for tree in trees if not op.is_named(tree)]
+    formulas = [tree for tree in trees if not (op.is_named(tree) or is_blend(tree))]
     if config.tune:
         formulas += [*(scaled(tree, 3) for tree in formulas), scaled(DOT, 3), scaled(DOT, -1)]
     setup = set_up(dataset.development(), training, compute, language.covering(formulas))
-    if not served and not all(map(signal_of, metrics)):
+    if not served and not all(Candidate(each).untrained for each in metrics):
         plan_memory(setup, dataset.development(), len(metrics))
     asked = vars(config) | {"metric": list(map(to_text, trees)), "baseline": names}
     wanted = run_config("evaluate", data, dataset, reading, asked | vars(training))

@@ -4,11 +4,12 @@ import dataclasses
 import time
 from typing import Any
 
-from smgjax.commands.inputs import open_data, start_jax, suited, trees_as_text
+from smgjax.commands.inputs import checked_blend, open_data, start_jax, suited, trees_as_text
 from smgjax.datasets.config import DataConfig
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.handmade import COSINE
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.scaling import DOT
@@ -54,11 +55,12 @@ def fit(source: Any = None, /, **settings: Any) -> FitResult:
     progress = start_jax(compute)
     training = with_components(dataclasses.replace(training, recipe=training.recipe or "fast"))
     tree = None if config.metric is None else _formula(config.metric, recorded, training, progress)
+    tree = tree and checked_blend(tree, training, settings, compute)
     data = "demo" if config.data is None else config.data
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
     tree = tree or (COSINE if dataset.by_query else DOT)
-    spoken = language.covering([] if op.is_named(tree) else [tree])
+    spoken = language.covering([] if op.is_named(tree) or is_blend(tree) else [tree])
     setup = set_up(dataset.development(), training, compute, spoken)
     asked = {"metric": to_text(tree), "fixed_epochs": config.fixed_epochs} | vars(training)
     wanted = run_config("fit", data, dataset, reading, asked)
@@ -80,7 +82,7 @@ def _formula(text: str, recorded: list[Any], training: TrainingConfig, progress:
     tree = parse_saved(text, recorded, training.operators)
     if tree == op.POPULARITY() or op.is_named(tree):
         return op.named(to_text(tree))
-    if Depends.ITEM not in simplify_for_ranking(tree).depends:
+    if not is_blend(tree) and Depends.ITEM not in simplify_for_ranking(tree).depends:
         raise SmgjaxError(f"{to_text(tree)} gives every item the same score, so it cannot rank.")
     for name in changed_operators(tree, recorded) if recorded else ():
         progress.notice(f"The operator {name} is not as it was in the run that this fit follows.")

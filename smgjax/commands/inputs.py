@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from smgjax.blending.encoders import all_signals
+from smgjax.blending.jobs import resolved
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.load import load
@@ -54,6 +56,15 @@ def suited(training: TrainingConfig, given: Mapping[str, Any], dataset: Dataset)
     return dataclasses.replace(training, **unset)
 
 
+def checked_blend(
+    tree: Tree, training: TrainingConfig, given: Mapping[str, Any], compute: ComputeConfig
+) -> Tree:
+    """If it is a blend, with its settings checked and with a signal for its bare vectors."""
+    return resolved(
+        tree, all_signals(training, compute), training if given.get("encoder") else None
+    )
+
+
 def trees_as_text(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
     """The settings with that one's trees as text, and their own operators among the `operators`."""
     given: Any = settings.get(name)
@@ -63,7 +74,7 @@ def trees_as_text(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
     found = {**settings, name: texts if several else texts[0]} if name in settings else {**settings}
     trees = [each for each in formulas if isinstance(each, Tree)]
     used = [node.operator for tree in trees for _, node in tree.walk()]
-    if own := [each for each in used if each not in op.TABLE]:
+    if own := [each for each in used if each not in op.ALL and each is not op.signal(each.name)]:
         listed = load_operators(settings.get("operators") or ())
         found["operators"] = tuple(dict.fromkeys([*listed, *own]))
     return found

@@ -6,21 +6,25 @@ import time
 from pathlib import Path
 from typing import Any
 
+from smgjax.commands.blend import search_blends
 from smgjax.commands.inputs import open_data, start_jax, suited, trees_as_text
 from smgjax.commands.report import leave_report
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.deadlines import LAUNCH
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.progress import Progress
 from smgjax.runs import searching
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest
-from smgjax.runs.inheritance import fold_folder, read_earlier
+from smgjax.runs.inheritance import fold_folder, method_of, predates_blends, read_earlier
 from smgjax.runs.results import SearchResult
 from smgjax.runs.run import default_out, open_run, run_config
 from smgjax.searching import own
+from smgjax.searching.choosing import wants_blend, with_own_signals
 from smgjax.searching.config import METHOD_NAMES, SearchConfig
 from smgjax.searching.study import Study
 from smgjax.settings import distribute
@@ -40,10 +44,11 @@ def search(
     Args:
         data: A name, the path of a file or a folder, a pandas or Polars frame, or a SciPy matrix.
         out: The run folder. By default, one under `runs/` named after the data and the settings.
-        **settings: The flags of `smgjax search`. `method` may also be a `research.Proposer`.
+        **settings: The flags of `smgjax search`. `method` may also be a `research.Proposer`, and
+            one of `signals` a `Signal`.
     """
     began = LAUNCH.get(time.monotonic())
-    settings = trees_as_text(settings, "against")
+    settings = with_own_signals(trees_as_text(settings, "against"))
     configs = distribute(settings, SearchConfig, DataConfig, TrainingConfig, ComputeConfig)
     asked, reading, training, compute = configs
     progress = start_jax(compute)
@@ -53,6 +58,9 @@ def search(
     against = None if asked.against is None else parse(asked.against, training.operators)
     asked = dataclasses.replace(asked, against=against and to_text(against))
     read_earlier(asked.start_from, training)  # A wrong folder is refused before any data is read.
+    blends = plain = wants_blend(settings, against)
+    if not blends and (asked.signals or (against and is_blend(against))):
+        raise SmgjaxError(f"Signals are for --method=blend, and not for --method={asked.method}.")
     asked, method = _with_proposer(asked, training, progress)
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
@@ -60,18 +68,27 @@ def search(
 
     def prepare(fold: Dataset, asked: SearchConfig) -> tuple[Study, RunConfig]:
         starts, previous = read_earlier(asked.start_from, training)
+        if method_of(asked.start_from) == "blend":
+            raise SmgjaxError(f"--start_from={asked.start_from} has blends, which are not trained.")
         study = Study(asked, training, compute, fold.development(), against, starts, previous)
         named = asked.start_from and digest([each.describe() for each in starts])
         described = vars(study.config) | vars(training) | {"method": method, "starts": named}
+        if plain:  # Only a race that was asked for records `signals`. See `predates_blends`.
+            del described["signals"]
         return study, run_config("search", data, fold, reading, described)
 
+    if blends and "method" not in {name for name in settings if settings[name] is not None}:
+        blends = bool(asked.signals or against) or not _stays_a_race(dataset, asked, out, prepare)
+    if blends:
+        configs = dataclasses.replace(asked, method="blend"), reading, training, compute
+        return search_blends(data, dataset, configs, settings, out, progress, began)
     study, wanted = prepare(dataset, asked)
     plan_memory(study.search_setup, dataset.final(), study.config.sizes[1])
     out = default_out(wanted, wanted.settings["encoder"], method) if out is None else out
     end = searching.deadline(began, study.budget)
     with open_run(wanted, out, compute, progress, began) as run:
         progress.say(f"Running on {study.search_setup.route.describe()}. The run folder is {out}.")
-        if saved := searching.finished_result(run, study):
+        if saved := searching.finished_result(run, asked):
             if not isinstance(asked.method, str):
                 searching.replay(run, study, dataset, end, len(folds))
             for notice in saved.notices:
@@ -98,6 +115,16 @@ def search(
             raise
         leave_report(run.folder, training.operators, progress)
         return result
+
+
+def _stays_a_race(dataset: Dataset, asked: SearchConfig, out: Any, prepare: Any) -> bool:
+    """Whether a plain search is on queries, or goes on from one that was a race."""
+    if dataset.by_query or method_of(asked.start_from) not in (None, "blend"):
+        return True
+    if out is None and asked.start_from is None:
+        config = prepare(dataset, asked)[1]
+        out = default_out(config, config.settings["encoder"], "race")
+    return predates_blends(out)
 
 
 def _with_proposer(

@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import jax
 import jaxlib
@@ -52,6 +53,11 @@ def target() -> str:
 def set_spare_threads(count: int) -> None:
     """Says how many idle cores each running kernel may use. No result depends on it."""
     _loaded().smgjax_set_spare_threads(count)
+
+
+def function(name: str) -> Any:
+    """A kernel that is called without JAX."""
+    return getattr(_loaded(), f"smgjax_{name}")
 
 
 def _loaded() -> ctypes.CDLL:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.tree import MAX_DEPTH, MAX_NODES, Depends, Kind, Operator, Tree
+from smgjax.metrics.tree import MAX_DEPTH, MAX_NODES, Kind, Operator, Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,17 +41,18 @@ class Language:
         )
 
     def extended(self, extra: Sequence[Operator]) -> "Language":
-        """This language with a user's own operators."""
+        """This language with a user's own operators. Signals among them are only checked."""
         taken = {each.name for each in (*op.TABLE, *self.operators)}
         for operator in extra:
             if not isinstance(operator, Operator):
                 raise SmgjaxError(f"Expected an Operator, not {operator!r}.")
             if operator.name in taken:
                 raise SmgjaxError(f"There is already an operator named {operator.name}.")
-            if not operator.inputs or operator.depends != Depends.NOTHING:
+            if not operator.is_signal and (not operator.inputs or operator.depends):
                 raise SmgjaxError(f"The operator {operator.name} must take one or two arguments.")
             taken.add(operator.name)
-        return dataclasses.replace(self, operators=(*self.operators, *extra))
+        functions = (each for each in extra if not each.is_signal)
+        return dataclasses.replace(self, operators=(*self.operators, *functions))
 
 
 PAPER = Language((op.U, op.V, op.ONES, *op.PAPER_OPERATORS))

@@ -13,6 +13,7 @@ from jaxtyping import Array
 TINY = 1e-12
 """A length or a divisor up to this size counts as zero."""
 _SHORT_AXIS = 16
+_ROUNDING = 1e-6
 
 
 def root(x: Array) -> Array:
@@ -36,6 +37,18 @@ def symlog(x: Array) -> Array:
     """log(1 + |x|) with the sign of x."""
     sign = jnp.where(x < 0, -1.0, 1.0)
     return sign * jnp.log1p(sign * x)
+
+
+def standardised(x: Array, listed: Array | bool = True) -> Array:
+    """Along the last axis, by the entries that are `listed`. What is constant becomes 0."""
+    listed = jnp.broadcast_to(listed, x.shape)
+    x = jnp.where(listed, x, 0)
+    largest = jnp.abs(x).max(axis=-1, keepdims=True)
+    x /= jnp.where(largest > 0, largest, 1)  # So no square overflows or vanishes.
+    count = listed.sum(axis=-1, keepdims=True).clip(1)
+    x = jnp.where(listed, x - x.sum(axis=-1, keepdims=True) / count, 0)
+    spread = root(jnp.square(x).sum(axis=-1, keepdims=True) / count)
+    return quotient(x, jnp.where(spread > _ROUNDING, spread, 0))
 
 
 def repeat_to(x: Array, shape: tuple[int, ...]) -> Array:

@@ -110,7 +110,26 @@ TABLE = (*VECTOR_LEAVES, NUMBER, LEARNED, *FEATURES, *PAPER_OPERATORS, *SCALAR_O
 PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)
 """What is left of a formula once every operator is expanded."""
 
-_BY_NAME = {operator.name: operator for operator in TABLE}
+Z = Operator("z", _S, SCALAR, numerics.standardised, r"z\left({}\right)")
+ASINH = Operator("asinh", _S, SCALAR, jnp.arcsinh, r"\mathrm{{asinh}}\left({}\right)")
+HISTORY = Operator("history", (), SCALAR, latex=r"\mathrm{{history}}", depends=Depends.USER)
+BLEND_OPERATORS = (Z, ASINH, HISTORY)
+"""These are computed over a shortlist, as signals are. No encoder is trained through them."""
+
+ALL = (*TABLE, *BLEND_OPERATORS)
+
+ENCODER_SIGNALS = ("mf", "lightgcn", "ncf", "dnn", "autoencoder", "vae", "encoder")
+"""Signals that are a trained encoder's vectors. The last is the user's own encoder."""
+DOT_SIGNALS = ("wals", *ENCODER_SIGNALS)
+"""Those whose vectors are fitted for their dot product, which makes it a baseline."""
+SIGNAL_NAMES = (
+    *("graph", "spectral", "neighbours", "ease", "near", "follows", "trend", "own"),
+    *DOT_SIGNALS,
+)
+
+_BASELINES = ("popularity", "ease", "wals", "bm25", "mlp", "transcf")
+
+_BY_NAME = {operator.name: operator for operator in ALL}
 
 
 def built_in(name: str) -> Operator:
@@ -118,13 +137,18 @@ def built_in(name: str) -> Operator:
 
 
 @functools.cache
+def signal(name: str) -> Operator:
+    return Operator(name, (), SCALAR, depends=Depends.PAIR)
+
+
 def named(name: str) -> Tree:
-    """The leaf that stands for a whole score of its own: a signal's, or a network's."""
-    return Operator(name, (), SCALAR, depends=Depends.PAIR)()
+    """A baseline, which is known by its name alone: a reference model, or a network."""
+    return signal(name)()
 
 
 def is_named(tree: Tree) -> bool:
-    return not tree.children and tree.operator not in TABLE
+    name = tree.operator.name
+    return name in _BASELINES and not tree.settings and tree.operator is signal(name)
 
 
 def expand(operator: Operator, gate: Callable[..., Any], *arguments: Any) -> Any:

@@ -4,10 +4,11 @@ import ast
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import METRIC, is_of_vectors, with_settings
 from smgjax.metrics.printing import ELIDED, to_text
 from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Kind, Operator, Tree
@@ -60,10 +61,11 @@ def parse(text: str | Tree, operators: Sequence[Operator] = ()) -> Tree:
             "or from result.json."
         )
     text = re.sub(r"\s", " ", text.rstrip())
-    if stray := re.search(r"[^\w (),.+*/-]", text, re.ASCII):
+    if stray := re.search(r"[^\w (),.+*/=-]", text, re.ASCII):
         advice = " Write a power as **." if stray[0] == "^" else ""
         raise FormulaError(f"Unexpected character {stray[0]!r}.{advice}", text, stray.start())
-    reader = _Reader(text, {each.name: each for each in (*op.TABLE, *operators)})
+    known = (*op.ALL, *map(op.signal, op.SIGNAL_NAMES), *operators)
+    reader = _Reader(text, {each.name: each for each in known})
     tree = reader.read(_syntax(text), depth=1)
     if tree.kind is not Kind.SCALAR:
         raise FormulaError(
@@ -116,6 +118,8 @@ class _Reader:
         match node:
             case ast.Name():
                 return self._call(node, self._named(node), [], depth)
+            case ast.Call(func=ast.Name() as name) if self._named(name).is_signal:
+                return self._signal(node, self._named(name), depth)
             case ast.Call(func=ast.Name() as name, keywords=[]):
                 return self._call(node, self._named(name), node.args, depth)
             case ast.BinOp() if type(node.op) in _SYMBOLS:
@@ -144,6 +148,23 @@ class _Reader:
             return Tree(operator, children, constant)
         except SmgjaxError as error:
             self._refuse(node, str(error))
+
+    def _signal(self, node: ast.Call, operator: Operator, depth: int) -> Tree:
+        settings: dict[str, Any] = {}
+        for argument in node.args:
+            metric = self.read(argument, depth + 1)
+            if settings or metric.kind is not Kind.SCALAR or not is_of_vectors(metric):
+                advice = "names its settings, after at most one formula of u and v"
+                self._refuse(argument, f"{operator.name} {advice}.")
+            settings[METRIC] = metric
+        for each in node.keywords:
+            value = each.value.id if isinstance(each.value, ast.Name) else self._number(each.value)
+            if each.arg in (None, METRIC) or value is None:
+                self._refuse(each.value, "A setting is a name, = and a number or a word.")
+            if each.arg in settings:
+                self._refuse(each.value, f"{each.arg} is given twice.")
+            settings[str(each.arg)] = value
+        return with_settings(operator(), settings)
 
     def _written_weights(self, node: ast.expr, arguments: Sequence[ast.expr]) -> Tree:
         values = []

@@ -45,7 +45,7 @@ def abridged(text: str) -> str:
 
 
 def to_latex(tree: Tree) -> str:
-    """The formula as LaTeX for math mode."""
+    """The formula as LaTeX for math mode, without its signals' settings."""
     return _latex(tree)[0]
 
 
@@ -69,6 +69,12 @@ def _text(tree: Tree) -> tuple[str, int]:
     if operator is op.NEGATE and tree.children[0].operator is not op.NUMBER:
         return f"-{child(0, _POWER)}", _SIGN
     arguments = [*(_text(each)[0] for each in tree.children), *constants]
+    arguments += [_text(metric)[0] for _, metric in tree.settings if isinstance(metric, Tree)]
+    arguments += [
+        f"{name}={value if isinstance(value, str) else _number(value)}"
+        for name, value in tree.settings
+        if not isinstance(value, Tree)
+    ]
     return (f"{operator.name}({', '.join(arguments)})" if arguments else operator.name), _ATOM
 
 
@@ -88,5 +94,8 @@ def _latex(tree: Tree) -> tuple[str, int]:
     nested = operator is op.UNIT and any(path and x.operator is op.UNIT for path, x in tree.walk())
     if nested or not operator.latex:
         name = operator.name.replace("_", r"\_")
+        parts += [_latex(metric)[0] for _, metric in tree.settings if isinstance(metric, Tree)]
+        if not parts:
+            return rf"\mathrm{{{name}}}", _ATOM
         return rf"\mathrm{{{name}}}\left({', '.join(parts)}\right)", _ATOM
     return operator.latex.format(*parts), binding

@@ -85,6 +85,11 @@ class Operator:
     def __call__(self, *children: "Tree", constant: float | None = None) -> "Tree":
         return Tree(self, children, constant)
 
+    @property
+    def is_signal(self) -> bool:
+        """Whether it is a leaf that stands for a whole score of its own, and has no symbol."""
+        return not self.inputs and self.depends == Depends.PAIR and not self.latex
+
     def __repr__(self) -> str:
         return self.name
 
@@ -95,9 +100,9 @@ class Operator:
     def __reduce__(self) -> Any:
         from smgjax.metrics import operators
 
-        return (
-            (operators.built_in, (self.name,)) if self in operators.TABLE else super().__reduce__()
-        )
+        if self.is_signal and self is operators.signal(self.name):
+            return operators.signal, (self.name,)
+        return (operators.built_in, (self.name,)) if self in operators.ALL else super().__reduce__()
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -108,6 +113,7 @@ class Tree:
 
     Attributes:
         values: For the leaf `weights`, its numbers if they are written out. It is then not trained.
+        settings: For a signal, those that are written out, in the order of their names.
 
     Example:
         >>> tree, donor = parse("dot(u, v)"), parse("cos(u, unit(v))")
@@ -122,6 +128,7 @@ class Tree:
     children: tuple["Tree", ...] = ()
     constant: float | None = None
     values: tuple[float, ...] | None = None
+    settings: tuple[tuple[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
         name, inputs = self.operator.name, self.operator.inputs

@@ -29,7 +29,8 @@ from smgjax.models.interactions import with_lexical
 from smgjax.models.scorer import Scorer, TracedScorer, TreeScorer
 from smgjax.ranking import blocked, given, products, reranking, traced
 from smgjax.ranking.blocked import Query, Top
-from smgjax.signals.contract import Arrays, Signal, packed, unpacked
+from smgjax.signals.contract import Arrays, Signal
+from smgjax.signals.storing import packed, unpacked
 
 _MARGIN = 6
 _ROUNDING = 4e-6
@@ -73,7 +74,7 @@ class Model(NamedTuple):
 def signal_model(arrays: Arrays, histories: csr_array, items: int) -> Model:
     """A signal reads no vectors, so they are a column of zeros."""
     vectors: Any = [np.zeros((rows, 1), np.float32) for rows in (histories.shape[0], items)]
-    signal = {**arrays, **packed("histories", histories)}
+    signal = packed({**arrays, "histories": histories})
     return Model(vectors[0], vectors[1], initial_params(1), signal=signal)
 
 
@@ -168,10 +169,10 @@ def ranked_blocks(
     _check_sizes(model, catalogue, users)
     k, size = min(k, len(catalogue.order)), -(-len(users) // -(-len(users) // blocks.users))
     if isinstance(scorer, Signal):
-        assert model.signal is not None
-        histories, score = unpacked("histories", model.signal), scorer.score
+        assert model.signal is not None and scorer.score is not None
+        arrays, score = unpacked(model.signal), scorer.score
         yield from given.ranked_blocks(
-            lambda rows: score(model.signal or {}, histories[rows]), catalogue[:4], users, k
+            lambda rows: score(arrays, arrays["histories"][rows]), catalogue[:4], users, k
         )
         return
     if not isinstance(scorer, TreeScorer):

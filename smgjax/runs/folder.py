@@ -119,7 +119,7 @@ def _differences(saved: RunConfig, wanted: RunConfig) -> list[str]:
     if saved.command != wanted.command:
         return [f"a run of `smgjax {saved.command}`"]
     settings = dict(wanted.settings)
-    if (generations := settings.get("generations")) is not None:
+    if (generations := settings.get("generations")) is not None and settings["method"] != "blend":
         before = saved.settings.get("generations")
         if generations >= min(before or 0, (saved.plan or {}).get("generations", math.inf)):
             settings["generations"] = before

@@ -21,32 +21,43 @@ _WRITING_SHARE = 0.05
 
 @dataclasses.dataclass
 class History:
-    """The files are written now and then. A replay never shortens them."""
+    """The files are written now and then. A replay never shortens them.
+
+    A blend search has no `study`: it goes on for as many steps as it gains by.
+    """
 
     run: Run
-    study: Study
+    study: Study | None = None
     trials: list[Trial] = dataclasses.field(default_factory=list)
     timeline: list[Moment] = dataclasses.field(default_factory=list)
     _best: Sequence[Trial] = ()
+    _trained: int = 0
     _next_write: float = 0.0
 
     def add(self, generation: int, trials: Sequence[Trial]) -> None:
-        run, config = self.run, self.study.config
-        if not isinstance(config.method, str):
-            self._refuse_other_history(generation, trials)
-        self.trials += trials
+        study = self.study
+        assert study is not None
+        if not isinstance(study.config.method, str):
+            self._refuse_other_history(study, generation, trials)
+        self.add_step(generation, trials)
+        last, most = study.last_generation, study.config.trainings
+        title = f"Generation {generation}" + f"/{last}" * (not study.open_ended)
+        spent = self._trained / most if most else 0
+        self.run.progress.reach(title, max(generation + 1, spent * (last + 1)))
+
+    def add_step(self, number: int, trials: Sequence[Trial]) -> None:
+        run, before = self.run, self._best
+        self.trials += [dataclasses.replace(x, generation=number, member=None) for x in trials]
         self._best = best_first([*self._best, *trials])[:1]
-        seconds = run.checkpoint.once(f"generation/{generation}", lambda: run.seconds("search"))
-        trained = sum(trial.trained for trial in self.trials)
-        for best in self._best:
+        self._trained += sum(trial.trained for trial in trials)
+        for best in self._best if self.study or self._best != before else ():
+            seconds = run.checkpoint.once(f"generation/{number}", lambda: run.seconds("search"))
             self.timeline.append(
-                Moment(generation, seconds, trained, best.printed, best.fitness or 0)
+                Moment(number, seconds, self._trained, best.printed, best.fitness or 0)
             )
-            run.progress.lead(best.printed, best.fitness or 0)
-        last = self.study.last_generation
-        title = f"Generation {generation}" + f"/{last}" * (not self.study.open_ended)
-        spent = trained / config.trainings if config.trainings else 0
-        run.progress.reach(title, max(generation + 1, spent * (last + 1)))
+            run.progress.lead(best.printed, best.fitness or 0, aloud=not self.study)
+        if not self.study:
+            run.progress.trained(len(trials), "formula")
         if time.monotonic() >= self._next_write:
             self.write()
 
@@ -67,13 +78,15 @@ class History:
             if not front or size < front[0].size:
                 front.insert(0, FrontPoint(trial.printed, size, trial.fitness or 0.0))
         reached = self.trials[-1].generation if self.trials else 0
-        planned = reached if self.study.open_ended else self.study.last_generation
+        planned = (
+            self.study.last_generation if self.study and not self.study.open_ended else reached
+        )
         return SearchProgress(planned, dict(counts), tuple(self.timeline), tuple(front))
 
-    def _refuse_other_history(self, generation: int, trials: Sequence[Trial]) -> None:
+    def _refuse_other_history(self, study: Study, generation: int, trials: Sequence[Trial]) -> None:
         """A user's proposer must repeat itself on a resume, or two searches would be mixed."""
         proposed = digest([trial.candidate.name for trial in trials])
-        journal = f"/{self.study.last_generation}" if self.study.budget else ""
+        journal = f"/{study.last_generation}" if study.budget else ""
         if (
             self.run.checkpoint.once(f"proposed/{generation}{journal}", lambda: proposed)
             != proposed

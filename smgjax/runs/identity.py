@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.digests import digest_of
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
@@ -37,6 +38,14 @@ def training_context(setup: Setup, holdout: Holdout) -> str:
     drawing = setup.sampler.hard, setup.recipe.fixed_steps
     revision = [_REVISION, *cold_rule(holdout, setup.encoder)]
     return digest([*revision, pairs, components, shape, content, drawing])
+
+
+def rows_digest(dataset: Dataset) -> str | None:
+    """Of a log's rows and times, which signals read and the data's fingerprint leaves out."""
+    if (events := dataset.final().events) is None:
+        return None
+    arrays = (x for x in (events.users, events.items, events.times) if x is not None)
+    return digest([hashlib.sha256(each.tobytes()).hexdigest() for each in arrays])[:12]
 
 
 def cold_rule(holdout: Holdout, encoder: Encoder | None = None) -> list[str]:

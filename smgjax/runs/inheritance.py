@@ -52,6 +52,17 @@ def is_run(source: Any) -> bool:
     return os.path.isfile(to_path(source, "RUN") / folder.CONFIG)  # noqa: PTH113  Never raises.
 
 
+def method_of(run: Any) -> str | None:
+    """That of the search in a folder, if there is one."""
+    return folder.read_config(to_path(run, "RUN")).settings.get("method") if is_run(run) else None
+
+
+def predates_blends(run: Any) -> bool:
+    """Whether a folder holds a race from when that was what a plain search meant."""
+    made = folder.read_config(to_path(run, "RUN")) if method_of(run) == "race" else None
+    return made is not None and "signals" not in made.settings
+
+
 def fold_folder(run: Any, number: int) -> Path:
     return to_path(run, "RUN") / "folds" / str(number)
 
@@ -90,6 +101,8 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
         saved = made.settings | made.reading
         taken = {name: saved[name] for name in names if name in saved and name not in _NOT_TAKEN}
         own = [name for name in ("encoder", "loss") if "#" in (taken[name] or "")]
+        if saved.get("method") == "blend" and not (made.plan or {}).get("named_encoder"):
+            taken["encoder"] = None  # So bare vectors in a formula of signals stay WALS's.
         if made.command == "search":
             taken |= _choice(run, given.get("metric"))
         else:
@@ -128,7 +141,7 @@ def _choice(run: Path, metric: str | None) -> dict[str, Any]:
     chosen = next((each for each in options if metric in (None, each.metric)), None)
     if chosen is None or chosen.status == "skipped":
         return {}
-    if chosen in result.references:
+    if result.blend or chosen in result.references:
         return {"metric": chosen.metric}
     tuned = {name: chosen.settings[name] for name in ("loss", "rate", "l2")}
     # A verdict trains under the fast recipe, whatever the search itself used.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.blending.model import Blend
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import Inputs
@@ -22,6 +23,7 @@ from smgjax.ranking import cold
 from smgjax.ranking.full import Model
 from smgjax.runs import files
 from smgjax.runs.folder import MODEL, read_config
+from smgjax.signals.histories import Histories
 from smgjax.training.mismatches import reads_text
 
 _OF_SIGNAL = "signal_"
@@ -39,6 +41,7 @@ class SavedModel:
         seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
             Where queries are also documents, it is each query's own document.
         popular: What cold users get: the items, from the most users in training to the fewest.
+            A blend has its own order.
         repeats: Whether a seen item may be recommended.
         retrieval: Whether the users are queries, and the items documents.
     """
@@ -81,6 +84,13 @@ def to_saved(
         retrieval=retrieval,
         inputs=_inputs(model, dataset, encoder),
     )
+
+
+def with_strangers_list(saved: SavedModel, blend: Blend) -> SavedModel:
+    """A blend's cold users get what it ranks for an empty history, which follows any trend."""
+    items = len(saved.item_ids)
+    top = blend.top(Histories.of_baskets([[]], items), csr_array((1, items)), items)
+    return dataclasses.replace(saved, popular=top.items[0].astype(np.int32))
 
 
 def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:

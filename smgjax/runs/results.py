@@ -1,6 +1,7 @@
 """What the commands return, and `result.json` holds."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from smgjax.metrics.printing import ELIDED, abridged
 from smgjax.runs.record import Record
 from smgjax.runs.tables import settings_flags, to_html, to_rows, typeset
 from smgjax.training.resources import Route
-from smgjax.verdict.records import Evaluation, Verdict
+from smgjax.verdict.records import BlendFacts, Evaluation, Verdict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,10 +68,12 @@ class SearchResult(Record):
         finalists: In the paper's methods and with no verdict, the best of the search and then the
             dot product, trained fully and untuned.
         contenders: The verdict's formulas, each tuned alike.
-        references: Popularity with EASE and WALS or, on queries, with BM25.
-        trained: The candidates trained in the search loop.
+        references: Popularity with EASE and WALS or, on queries, with BM25. In a blend search, the
+            other signals, each at the best settings that were tried for it alone.
+        trained: The candidates trained, or the blends fitted, in the search loop.
         borrowed: Trainings that came from `--shared_trainings`, and so cost no time here.
         surrogate: The surrogate's cross-validated rank correlation, and a ridge model's.
+        blend: Of a blend search, the winner's terms and costs.
     """
 
     winner: Evaluation
@@ -88,10 +91,15 @@ class SearchResult(Record):
     route: Route
     notices: tuple[str, ...]
     out: str
+    blend: BlendFacts | None = None
 
     def describe(self) -> str:
         """The result as text for a terminal."""
         blocks = [self._title()]
+        if self.blend:
+            ending = self.verdict.sentences if self.verdict else [f"Best: {self.winner.metric}"]
+            rows = _table([*self.contenders, *self.references], wrapped=True)
+            return "\n\n".join([*blocks, rows, _blend_facts(self.blend), "\n".join(ending)])
         if self.surrogate:
             blocks.append(f"Surrogate: {surrogate_facts(self)}.")
         if self.finalists:
@@ -106,8 +114,9 @@ class SearchResult(Record):
         return "\n\n".join([*blocks, "\n".join(self.verdict.sentences)])
 
     def _title(self) -> str:
+        done = "formulas fitted" if self.blend else "candidates trained"
         return (
-            f"Searched {_named(self)}: {self.trained:,} candidates trained in "
+            f"Searched {_named(self)}: {self.trained:,} {done} in "
             f"{self.seconds.search:,.0f} s, and {self.seconds.total:,.0f} s in all, on "
             f"{self.route.describe()}. The run is in {self.out}."
         )
@@ -163,6 +172,15 @@ def _how_to_copy(winner: Evaluation) -> list[str]:
     return [f"To train the winner elsewhere, give its formula with {flags}."] * bool(flags)
 
 
+def _blend_facts(facts: BlendFacts) -> str:
+    rows = [(f"{x.weight:g}", x.term, f"{x.adds:+.4f}") for x in facts.terms if x.adds is not None]
+    terms = tabulate(rows, ("weight", "term", "adds on validation"), disable_numparse=True)
+    return f"{terms}\n\n" * bool(rows) + (
+        f"The winner takes {facts.fit_seconds:,.1f} s to fit, holds {facts.megabytes:,.1f} MB, and "
+        f"ranks for {facts.users_per_second:,.0f} users a second."
+    )
+
+
 def surrogate_facts(result: SearchResult) -> str:
     known = ((name, value) for name, value in (result.surrogate or {}).items() if value is not None)
     return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in known)
@@ -178,8 +196,11 @@ def _named(result: SearchResult | EvaluateResult) -> str:
     return result.data + " (synthetic)" * result.synthetic
 
 
-def _table(evaluations: Sequence[Evaluation]) -> str:
+def _table(evaluations: Sequence[Evaluation], *, wrapped: bool = False) -> str:
+    """A formula that is `wrapped` has a line for each of its terms."""
     rows = [row | {"metric": abridged(row["metric"])} for row in to_rows(evaluations)]
+    for row in rows if wrapped else ():
+        row["metric"] = re.sub(r" (?=[+-] )", "\n", row["metric"])
     lines = [tabulate(rows, headers="keys", disable_numparse=True)]
     if ELIDED in lines[0]:
         lines.append(f"{ELIDED} has a number for each dimension. They are in result.json.")

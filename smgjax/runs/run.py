@@ -18,6 +18,7 @@ from smgjax.runs import files, folder, trec
 from smgjax.runs.checkpoint import Checkpoint, Store
 from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest, training_context
+from smgjax.searching.scheduler import Scheduler
 from smgjax.settings import to_path
 from smgjax.training import hosts
 from smgjax.training.config import ComputeConfig
@@ -97,6 +98,17 @@ class Run:
             self.save_seconds()
 
         return fit
+
+    def scheduler(self, journal: str, budget: float | None, end: float) -> Scheduler:
+        """With the journal of that name."""
+        return Scheduler(
+            make_fit=self.fit,
+            read=lambda entry: self.checkpoint.read(f"journal/{journal}/{entry}"),
+            write=lambda entry, value: self.checkpoint.write(f"journal/{journal}/{entry}", value),
+            progress=self.progress,
+            budget=budget,
+            end=end,
+        )
 
     def seconds(self, name: str) -> float:
         """A stopwatch's reading, over all attempts."""

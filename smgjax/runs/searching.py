@@ -15,7 +15,7 @@ from smgjax.runs.history import History
 from smgjax.runs.model import has_model, to_saved, write_model
 from smgjax.runs.results import SearchResult, Seconds, with_cold_notice
 from smgjax.runs.run import Run
-from smgjax.searching.scheduler import Scheduler
+from smgjax.searching.config import SearchConfig
 from smgjax.searching.search import Search
 from smgjax.searching.study import Study
 from smgjax.training import hosts, recipes
@@ -35,16 +35,17 @@ def deadline(began: float, budget: float | None) -> float:
     return began + budget - min(_OUTSIDE, _OUTSIDE_SHARE * budget) if budget else math.inf
 
 
-def finished_result(run: Run, study: Study) -> SearchResult | None:
+def finished_result(run: Run, asked: SearchConfig) -> SearchResult | None:
     """The saved result, if this very search has been completed before and is all there.
 
     Without a sound model, the search is replayed from its checkpoint, and writes one.
     """
     if run.saved is None:
         return None
-    plan, wanted = _plan(run), study.config.generations or 0
+    plan, wanted = _plan(run), asked.completed().generations or 0
     run.begin(run.saved.plan)
-    same = run.saved.settings["generations"] == wanted and study.asked.generations is None
+    same = run.saved.settings["generations"] == wanted and asked.generations is None
+    same |= asked.method == "blend"
     done = run.checkpoint.read("finished") == [plan["generations"]]
     done, found, place = done and (same or wanted <= plan["generations"]), None, run.folder
     if done and place and (place / folder.RESULT).exists() and has_model(place):
@@ -113,15 +114,8 @@ def _scheduled(
 ) -> tuple[History, Selection]:
     revision = _plan(run).get("recipe", 1) if run.saved else recipes.REVISION
     study = dataclasses.replace(study, recipe_revision=revision)
-    journal, final = f"journal/{study.last_generation}", dataset.final()
-    scheduler = Scheduler(
-        make_fit=run.fit,
-        read=lambda entry: run.checkpoint.read(f"{journal}/{entry}"),
-        write=lambda entry, value: run.checkpoint.write(f"{journal}/{entry}", value),
-        progress=run.progress,
-        budget=study.budget and study.budget / folds,
-        end=end,
-    )
+    budget, final = study.budget and study.budget / folds, dataset.final()
+    scheduler = run.scheduler(str(study.last_generation), budget, end)
     history = History(run, study)
     search = Search(study, scheduler, history.add, lambda: run.timing("search"))
     test_size = final.train.nnz, len(judged_users(final.held_out))

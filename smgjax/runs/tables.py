@@ -26,7 +26,8 @@ _TUNED = ("loss", "rate", "l2")
 def to_rows(evaluations: Sequence[Evaluation]) -> list[dict[str, str]]:
     """A row for each, with the columns that any of them fills."""
     rows = [_row(each) for each in evaluations]
-    names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+    names = [*dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)]
+    names = [name for name in names if any(row.get(name) for row in rows)]
     return [{name: row.get(name, "") for name in names} for row in rows]
 
 

@@ -1,20 +1,24 @@
 """The settings of a search."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from smgjax.settings import Config, setting
 
-METHOD_NAMES = ("race", "es", "surrogate", "full", "random", "reinforce")
+METHOD_NAMES = ("blend", "race", "es", "surrogate", "full", "random", "reinforce")
 MOST_POPULATION = 10**5
 
 _PAPERS = {"population": 50, "generations": 100, "mutation_ratio": 0.7, "proxy_epochs": 10}
 _WIDE = {"language": "wide", "mutation_ratio": 1.0}
+_BLEND = {"population": 48, "mutation_ratio": 1.0}
 _RACE = {"population": 24, "generations": 12, "proxy_epochs": None}
 
 
 def method_defaults(method: Any) -> dict[str, Any]:
     """Of a method's name, of a user's proposer, or of what a run folder recorded for one."""
+    if method == "blend":
+        return _BLEND
     usual = _PAPERS | {"mec": method != "full", "language": "paper"}
     return usual | (_WIDE | _RACE if method == "race" else {} if method in METHOD_NAMES else _WIDE)
 
@@ -25,14 +29,18 @@ class SearchConfig(Config):
 
     method: str | Any = setting(
         "race",
-        "race is ours. The paper's: es (early stopping), surrogate, and full (vanilla evolution), "
-        "and its baselines random and reinforce (AutoLossGen). Or a proposer of your own, as "
-        "FILE.py:NAME.",
+        "blend searches over signals, and is the default. race trains formulas, and is the default "
+        "on queries, or with --encoder, --servable or a flag of training. The paper's: es (early "
+        "stopping), surrogate, and full (vanilla evolution), and its baselines random and "
+        "reinforce (AutoLossGen). Or a proposer of your own, as FILE.py:NAME.",
         choices=METHOD_NAMES,
+    )
+    signals: Sequence[Any] = setting(
+        (), "blend: only these signals, with commas between. One of your own is FILE.py:NAME."
     )
     population: int | None = setting(
         None,
-        "Formulas kept. Default: 24 in race, and 50 in the others.",
+        "Formulas kept. Default: 48 in blend, 24 in race, and 50 in the others.",
         least=1,
         most=MOST_POPULATION,
     )
@@ -80,8 +88,8 @@ class SearchConfig(Config):
     )
     time_budget: float | None = setting(
         None,
-        "Seconds for the whole command, verdict included. Default: none, but a race with no "
-        "--population or --generations keeps to 15 minutes, or more on large data.",
+        "Seconds for the whole command, verdict included. Default: none, but a blend, and a race "
+        "with no --population or --generations, keep to 15 minutes, or more on large data.",
         above=0,
     )
     verdict: bool = setting(True, "End by tuning the finalists and the baselines, and comparing.")
@@ -93,7 +101,7 @@ class SearchConfig(Config):
     @property
     def published(self) -> bool:
         """Whether it follows the paper: in its recipe, its users, and its untuned finalists."""
-        return self.method != "race"
+        return self.method not in ("race", "blend")
 
     @property
     def recipe(self) -> str:

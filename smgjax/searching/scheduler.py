@@ -7,12 +7,14 @@ function of its seed and its journal, and it resumes by replaying them.
 import contextlib
 import dataclasses
 import itertools
+import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from smgjax.datasets.holdout import Holdout
+from smgjax.deadlines import DeadlineError
 from smgjax.progress import Progress
 from smgjax.training import hosts
 from smgjax.training.jobs import Fit, Job, Pace, Trial
@@ -61,6 +63,22 @@ class Scheduler:
         with self.progress.stage(title, steps):
             yield
 
+    def once(self, name: str, work: Callable[[], Any]) -> Any:
+        """The JSON result of some work, or None if its stage stopped it. A replay skips it."""
+        entry = next(self._entries)
+        if isinstance(stored := self.read(entry), list) and stored[0] == name:
+            return stored[1]
+        try:
+            found = work()
+        except DeadlineError:
+            found = None
+        self.write(entry, [name, found])
+        return json.loads(json.dumps(found))
+
+    def deadline(self) -> float:
+        """Of the stage, by `time.monotonic`."""
+        return self.end - self._spent_before - self._keep_back()
+
     def use_whole_budget(self) -> None:
         """A resumed run compiles again, and trains its models again. It gets the time for that."""
         self._spent_before = 0.0
@@ -75,7 +93,7 @@ class Scheduler:
             if isinstance(stopped := self.read(entry), dict):
                 yield from _replayed(unlimited, jobs, stopped)
                 return
-            deadline, stopped = self.end - self._spent_before - self._keep_back(), {}
+            deadline, stopped = self.deadline(), {}
             timed = [
                 dataclasses.replace(job, start=paused.pop(job, job.start), deadline=deadline)
                 for job in jobs

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.retrieval import embedding
@@ -20,6 +21,7 @@ from smgjax.serving.config import RecommendConfig
 from smgjax.serving.recommending import ids_in, ranked
 from smgjax.serving.results import Recommendation
 from smgjax.serving.served import Served
+from smgjax.signals.histories import Histories
 
 Notice = Callable[[str], None]
 _LENGTHS_APART = 1.5
@@ -119,6 +121,11 @@ def _for_history(served: Served, config: RecommendConfig, notice: Notice) -> Ran
         features |= each if isinstance(each, Mapping) else dict([str(each).split("=", 1)])
     seen = to_matrix([dict.fromkeys(items, 1)], len(places))
     hidden = None if served.saved.repeats else seen
+    if served.blend and not features:
+        basket = Histories.of_baskets([[places[x] for x in history if x in places]], len(places))
+        return served.top_of_blend(
+            basket, csr_array(seen.shape) if hidden is None else seen, config.k
+        )
     if served.signal and not features:
         return served.top_for_histories(seen, config.k, hidden)
     try:

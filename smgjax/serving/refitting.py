@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from smgjax.blending.model import Blend
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.printing import abridged
 from smgjax.metrics.tree import Tree
 from smgjax.runs import files, folder
-from smgjax.runs.model import has_model, to_saved, write_model
+from smgjax.runs.model import has_model, to_saved, with_strangers_list, write_model
 from smgjax.runs.run import Run
 from smgjax.serving.results import FitResult
 from smgjax.training import hosts
@@ -25,7 +27,8 @@ from smgjax.verdict.evaluating import Evaluator
 def refit(run: Run, evaluator: Evaluator, dataset: Dataset, metric: Tree) -> FitResult:
     """Validation chooses the epochs, unless they are fixed, and a signal's settings."""
     setup, candidate, chosen = evaluator.setup, evaluator.setup.candidate(metric), None
-    if not (epochs := run.config.settings["fixed_epochs"]) or candidate.settings:
+    epochs = 1 if is_blend(metric) else run.config.settings["fixed_epochs"]
+    if not epochs or candidate.settings:
         if not dataset.validation.nnz:
             raise SmgjaxError(
                 "There are too few pairs to choose the epochs by. Give --fixed_epochs."
@@ -37,12 +40,13 @@ def refit(run: Run, evaluator: Evaluator, dataset: Dataset, metric: Tree) -> Fit
     job = Job(candidate, evaluator.training.seed, epochs, keep=frozenset({"model"}))
     # Nothing is held out. A few users are ranked, only to see that the training is sound.
     with run.progress.stage("Training on every row"):
-        (trial,) = fit_all(run.fit(setup, own_pairs(dataset.everything()), 1), [job])
+        (trial,) = fit_all(evaluator.make_fit(setup, own_pairs(dataset.everything()), 1), [job])
     if trial.model is None or not all(np.isfinite(x).all() for x in jax.tree.leaves(trial.model)):
         raise _failed(trial)
     if trial.collapsed:
         _report_collapse(run, candidate.name)
     used: dict[str, Any] = candidate.describe() | {"epochs": epochs}
+    used = {"metric": candidate.name} if is_blend(metric) else used
     result = FitResult(
         *(used.pop("metric"), trial.printed, used, chosen.measures if chosen else None),
         *(dataset.name, dataset.synthetic),
@@ -59,8 +63,11 @@ def refit(run: Run, evaluator: Evaluator, dataset: Dataset, metric: Tree) -> Fit
             run.saved is None
         ):  # A model with no config beside it would make the folder a stranger's.
             folder.write_config(run.folder, run.config)
-        encoder = None if candidate.signal else setup.encoder
+        encoder = None if candidate.untrained else setup.encoder
         saved = to_saved(result.metric, trial.model, dataset, dataset.all_pairs(), encoder)
+        if is_blend(metric):
+            blend = Blend.from_arrays(metric, trial.model.signal or {}, evaluator.signals)
+            saved = with_strangers_list(saved, blend)
         write_model(run.folder, saved)
         folder.write_config(run.folder, run.config)
         files.write_json(run.folder / folder.RESULT, result.to_dict())

@@ -13,11 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.blending.encoders import all_signals
+from smgjax.blending.model import Blend
 from smgjax.datasets.retrieval import pools
 from smgjax.datasets.retrieval.texts import Bm25
 from smgjax.errors import SmgjaxError
+from smgjax.kernels import sparse
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import abridged, to_text
 from smgjax.metrics.simplifying import frozen
@@ -34,9 +38,11 @@ from smgjax.serving.config import OpenConfig
 from smgjax.serving.results import FitResult
 from smgjax.settings import to_path
 from smgjax.signals.contract import Signal
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.histories import Histories
+from smgjax.signals.registry import REFERENCES
+from smgjax.signals.storing import unpacked
 from smgjax.training.components import load_operators
-from smgjax.training.config import ComputeConfig
+from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import signal_of
 from smgjax.training.resources import Route, choose_route
 
@@ -48,6 +54,7 @@ class Served:
     Attributes:
         hidden: Users × items: what must not be recommended.
         radius: If it is given, only documents whose codes are this near a query's are ranked.
+        blend: If the tree is a formula of signals, what ranks by it.
     """
 
     saved: SavedModel
@@ -57,9 +64,13 @@ class Served:
     notices: tuple[str, ...]
     radius: int | None = None
     given_vectors: bool = False
+    blend: Blend | None = None
 
     def top(self, users: NDArray[np.integer], k: int) -> Ranking:
         """The model's own top K."""
+        if self.blend:
+            rows = np.asarray(users, np.intp)
+            return self.top_of_blend(self.blend.histories[rows], self.hidden[rows], k)
         if self.signal:
             return rank(self.signal, self.tree, self.saved.model, self._catalogue, users, k)
         if not self.saved.retrieval or not len(users):
@@ -88,10 +99,15 @@ class Served:
         """A signal's top K for new users' items, or for new queries' words."""
         assert self.signal is not None
         users, items = histories.shape[0], len(self.saved.item_ids)
-        model = signal_model(self.saved.model.signal or {}, histories, items)
+        model = signal_model(unpacked(self.saved.model.signal or {}), histories, items)
         hidden = csr_array((users, items)) if hidden is None else hidden
         catalogue = to_catalogue(hidden, self.saved.features)
         return rank(self.signal, self.tree, model, catalogue, np.arange(users), k)
+
+    def top_of_blend(self, histories: Histories, hidden: csr_array, k: int) -> Ranking:
+        assert self.blend is not None
+        with sparse.kernels(self.route.has_kernels):
+            return self.blend.top(histories, hidden, k)
 
     @property
     def signal(self) -> Signal | None:
@@ -156,12 +172,17 @@ def open_model(run: Any, config: OpenConfig) -> Served:
                 f"The operator {changed[0]} is not the one that {path} was trained with: its "
                 "source has changed. Give that one, or train again with `smgjax fit`."
             )
-    spoken = language.covering([] if signal_of(tree) else [tree])
+    spoken = language.covering([] if signal_of(tree) or is_blend(tree) else [tree])
     route = choose_route(ComputeConfig(kernels=config.kernels), spoken)
     hidden = csr_array(saved.seen.shape, dtype=np.float32) if saved.repeats else saved.seen
     notices = _search_notices(path, saved) if made.command == "search" else _fit_notices(path)
     given = made.settings.get("encoder") == "frozen"
-    return Served(saved, tree, hidden, route, tuple(notices), given_vectors=given)
+    with files.reading(path / folder.MODEL):
+        signals = all_signals(TrainingConfig(), ComputeConfig())
+        blend = (
+            Blend.from_arrays(tree, saved.model.signal or {}, signals) if is_blend(tree) else None
+        )
+    return Served(saved, tree, hidden, route, tuple(notices), given_vectors=given, blend=blend)
 
 
 def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operator]) -> Tree:
@@ -171,7 +192,7 @@ def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operat
     """
     # `popularity` is a formula too, and as one it can be exported.
     name, own = str(metric).strip().lower(), {each.name for each in operators}
-    if name in SIGNALS.keys() - {op.POPULARITY.name, *own}:
+    if name in REFERENCES.keys() - {op.POPULARITY.name, *own}:
         return op.named(name)
     words = set(re.findall(r"\w+", str(metric)))
     needed = words & {each.partition("#")[0] for each in recorded}
@@ -185,8 +206,9 @@ def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operat
 
 def changed_operators(tree: Tree, recorded: Sequence[str]) -> list[str]:
     """The user's operators in a formula that are not as a run recorded them."""
-    own = dict.fromkeys(node.operator for _, node in tree.walk() if node.children)
-    return [each.name for each in own if each not in op.TABLE and describe(each) not in recorded]
+    used = dict.fromkeys(node.operator for _, node in tree.walk())
+    own = [each for each in used if each not in op.ALL and each is not op.signal(each.name)]
+    return [each.name for each in own if describe(each) not in recorded]
 
 
 def _search_notices(path: Path, saved: SavedModel) -> list[str]:

@@ -1,61 +1,159 @@
-"""The contract of a signal, and what signals share."""
+"""The contract of a signal."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
+from smgjax.deadlines import Tick, unhurried
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.tree import Depends, Kind, Operator
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, Any]
+"""NumPy arrays and SciPy CSR arrays, by name."""
+
+Settings = Mapping[str, Any]
 Scores = NDArray[np.floating]
 
 BLOCK_FLOATS = 2**22
 
 
-@dataclasses.dataclass(frozen=True)
-class Signal:
-    """A similarity that is computed from the training pairs, and read for any history.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Observed(Holdout):
+    """What a signal is fitted on. Nothing is held out in it.
 
     Attributes:
-        fit: `fit(holdout, tick, **settings)` gives the arrays. A long one calls `tick` with the
-            share that is done, and is stopped there if it cannot end in time.
-        score: From the arrays and some users' histories to a row of scores for each. A single row
-            stands for every user.
-        settings: Where their tuning starts. Each is a positive number.
-        histories: A row for each user, which is all that `score` reads of them.
-        unsuited: Why it cannot rank for that data, if it cannot.
-        bytes: The memory that a fit takes, given the users, the items and the pairs.
-        work: Likewise its time, in dense multiply-adds. The cheapest signal is fitted first.
+        tick: A long fit calls it with the share that is done. It raises if the fit cannot end in
+            time.
     """
 
+    tick: Tick = unhurried
+
+    @classmethod
+    def of(cls, holdout: Holdout, tick: Tick = unhurried) -> "Observed":
+        nothing = csr_array(holdout.train.shape, dtype=np.float32)
+        return cls(holdout.train, nothing, holdout.events, tick, **holdout.parts())
+
+
+class Setting(NamedTuple):
+    """A setting's default, and the values that tuning steps through, which also bound it."""
+
+    default: Any
+    ladder: Sequence[Any]
+    tuned: bool = True
+
+
+class Size(NamedTuple):
+    """Of the training pairs, and of the users and the items that have one."""
+
+    users: int
+    items: int
+    pairs: int
+
+    @classmethod
+    def of(cls, train: csr_array) -> "Size":
+        users, items = (np.count_nonzero(train.sum(axis=axis)) for axis in (1, 0))
+        return cls(int(users), int(items), int(train.nnz))
+
+
+class Cost(NamedTuple):
+    """Estimates, by which the cheapest signal goes first and wins a tie.
+
+    Attributes:
+        fit: The time of a fit, in dense multiply-adds.
+        score: Likewise, that of scoring every item for one history.
+        bytes: The memory that a fit takes.
+    """
+
+    fit: float = 0.0
+    score: float = 0.0
+    bytes: float = 0.0
+
+    def in_all(self, size: Size) -> float:
+        """The time of a fit, and of ranking for every user."""
+        return self.fit + size.users * self.score
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Signal(Operator):
+    """A similarity that is computed from the training pairs, and read for any history.
+
+    It is a leaf of the formula language, and is given with the other `operators`.
+
+    Attributes:
+        fit: `fit(data, **settings)` gives NumPy or SciPy CSR arrays by name. `data.train` is users
+            × items, and `data.events` has the rows behind it, with any times.
+        score: `score(arrays, histories)` gives a row of scores for each row of a CSR array of users
+            × items. A single row stands for every user, and 0 says that nothing is known.
+        embed: In place of `score`: it gives the users' vectors `u`, and `arrays["items"]` is `v`.
+        settings: Each one's default, which tuning halves and doubles, or that and a ladder of the
+            values to step through.
+        starts: From the data to the settings that a search tries first.
+        history: What it reads of a user: their `items`, the `counts` of their rows, or `none`.
+        unsuited: Why it cannot rank for that data, if it cannot.
+        cost: `cost(size, **settings)`.
+    """
+
+    inputs: tuple[Kind, ...] = dataclasses.field(default=(), init=False)
+    output: Kind = dataclasses.field(default=Kind.SCALAR, init=False)
+    depends: Depends = dataclasses.field(default=Depends.PAIR, init=False)
+    apply: None = dataclasses.field(default=None, init=False)
+    latex: str = dataclasses.field(default="", init=False)
+    constant: bool = dataclasses.field(default=False, init=False)
+    expand: None = dataclasses.field(default=None, init=False)
     fit: Callable[..., Arrays]
-    score: Callable[[Arrays, csr_array], Scores]
-    settings: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    histories: Callable[[Holdout], csr_array] = lambda holdout: holdout.train
-    unsuited: Callable[[Holdout], str | None] = lambda holdout: None
-    bytes: Callable[[int, int, int], float] = lambda users, items, pairs: 0
-    work: Callable[[int, int, int], float] = lambda users, items, pairs: 0
+    score: Callable[[Arrays, csr_array], Scores] | None = None
+    _: dataclasses.KW_ONLY
+    embed: Callable[[Arrays, csr_array], Scores] | None = None
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    starts: Callable[[Holdout], Sequence[Settings]] = lambda data: [{}]
+    history: str = "items"
+    unsuited: Callable[[Holdout], str | None] = lambda data: None
+    cost: Callable[..., Cost] = lambda size, **settings: Cost(100 * size.pairs, size.items)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.fit) or callable(self.score) == callable(self.embed):
+            raise SmgjaxError(f"The signal {self.name} needs `fit`, and `score` or else `embed`.")
+        if self.history not in ("items", "counts", "none"):
+            raise SmgjaxError(f"The signal {self.name} has a history of items, counts or none.")
+        settings = {name: _to_setting(self, name, x) for name, x in self.settings.items()}
+        object.__setattr__(self, "settings", settings)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: setting.default for name, setting in self.settings.items()}
 
 
-def needs_history(holdout: Holdout) -> str | None:
-    return "a held-out query has no pairs" if holdout.by_query else None
+def _to_setting(signal: Signal, name: str, given: Any) -> Setting:
+    if isinstance(given, int | float) and given:
+        ladder = {float(f"{given * 2.0**step:.4g}") for step in range(-12, 13)} | {given}
+        whole = {int(each) for each in ladder if abs(each) >= 1}
+        given = given, sorted(whole if isinstance(given, int) else ladder)
+    named = isinstance(name, str) and name.isidentifier() and name.islower()
+    if not named or not isinstance(given, tuple) or len(given) not in (2, 3) or not given[1]:
+        raise SmgjaxError(
+            f"The signal {signal.name} needs, under the lower-case name {name!r}, a number other "
+            "than 0 or a default and a ladder, such as (0, [0, 0.5, 1])."
+        )
+    return Setting(given[0], tuple(given[1]), *given[2:])
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows, each with a bounded number of entries."""
-    size = max(1, BLOCK_FLOATS // width)
-    return (slice(first, min(first + size, rows)) for first in range(0, rows, size))
+def decades(first: int, last: int, steps: Sequence[float] = (1, 2, 5)) -> list[float]:
+    """A ladder from 10**first to 10**last."""
+    values = [float(f"{step}e{power}") for power in range(first, last) for step in steps]
+    return [*values, float(f"1e{last}")]
 
 
-def packed(name: str, matrix: csr_array) -> dict[str, NDArray[Any]]:
-    parts = ("data", "indices", "indptr", "shape")
-    return {f"{name}_{part}": np.asarray(getattr(matrix, part)) for part in parts}
+def nearest(ladder: Sequence[float], value: float) -> float:
+    """By ratio, among the positive values."""
+    value = max(value, 1e-30)
+    return min((x for x in ladder if x > 0), key=lambda x: abs(np.log(x / value)))
 
 
-def unpacked(name: str, arrays: Arrays) -> csr_array:
-    parts = tuple(arrays[f"{name}_{part}"] for part in ("data", "indices", "indptr"))
-    return csr_array(parts, shape=tuple(arrays[f"{name}_shape"]))
+def needs_history(data: Holdout) -> str | None:
+    return "a held-out query has no pairs" if data.by_query else None

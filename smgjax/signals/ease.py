@@ -1,7 +1,12 @@
-"""Steck's EASE: r B, with B = I − P / diag(P) and P = (XᵀX + λI)⁻¹.
+"""Steck's EASE, weighted: r B, with B = I − P / diag(P).
 
-P is also (I − Xᵀ Q X) / λ, with Q = (XXᵀ + λI)⁻¹, so only the smaller Gram matrix is inverted.
+P is the inverse of G + λI + p · diag(G), where G = XᵀX and X = Du^(−b/2) R, scaled so that G keeps
+its trace. Only the smaller of the two Gram matrices is inverted. Where both are large, each item is
+regressed on its neighbours alone, which gives a sparse B.
 """
+
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,66 +14,198 @@ from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.deadlines import Tick
-from smgjax.signals.contract import Arrays, Scores, Signal, blocks, needs_history, packed, unpacked
+from smgjax.errors import SmgjaxError
+from smgjax.kernels import sparse
+from smgjax.signals import linear
+from smgjax.signals.contract import (
+    Arrays,
+    Cost,
+    Observed,
+    Scores,
+    Setting,
+    Settings,
+    Signal,
+    Size,
+    decades,
+    nearest,
+    needs_history,
+)
+from smgjax.signals.linear import POWERS, blocks, degree_power, scaled, transposed
+from smgjax.signals.neighbours import similar_items
 
+MOST_EXACT = 2**14
+"""With more users and more items than this, the default is the sparse form."""
+
+RIDGES = decades(-3, 7)
+
+_MOST_SEARCHED_EXACTLY = 6000
+_USUAL_TOP = 200
 _PIVOTS_AT_ONCE = 256
+_TARGETS, _FEATURES = 256, 1024
+"""The most items that share one regression, and that it regresses on."""
+_SINGLE_PRECISION = 1e4
+"""The largest condition number at which single precision is enough."""
 
 
-def fit(holdout: Holdout, tick: Tick, regularisation: float) -> Arrays:
-    x = holdout.train.astype(np.float64)
-    if x.shape[1] <= x.shape[0]:
-        weights = _inverse_gram(x.T.tocsr(), regularisation, tick)
-        weights /= -weights.diagonal()
-        np.fill_diagonal(weights, 0)
-        return {"weights": np.ascontiguousarray(weights, np.float32)}
-    q = _inverse_gram(x, regularisation, tick)
-    explained = sum(x[rows].multiply(q[rows] @ x).sum(axis=0) for rows in blocks(*x.shape))
-    return {"q": q, "unexplained": 1 - np.asarray(explained), **packed("x", x)}
+def fit(data: Observed, l2: float, b: float, p: float, top: int | None) -> Arrays:
+    """`top` is how many weights each item keeps, and 0 for the exact form."""
+    if l2 <= 0:
+        raise SmgjaxError("EASE needs an l2 above 0: without one its matrix may have no inverse.")
+    train, weights = data.train, degree_power(data.train, 1, -b)
+    x = scaled(train, rows=np.sqrt(weights * train.nnz / (weights @ train.sum(axis=1))))
+    ridges = l2 + p * np.bincount(x.indices, x.data**2, x.shape[1])
+    if top := _top(size := Size.of(train), top):
+        return linear.chain(_local_weights(data, x, ridges, top))
+    if size.items <= 2 * size.users and size.items <= max(size.users, MOST_EXACT):
+        return linear.chain(_exact_weights(transposed(x), ridges, data.tick))
+    return _by_users(x, ridges, data.tick)
 
 
 def score(arrays: Arrays, histories: csr_array) -> Scores:
-    if "weights" in arrays:
-        return histories @ arrays["weights"]
-    x, own = unpacked("x", arrays), histories.toarray()
-    return own - (own - (histories @ x.T).toarray() @ arrays["q"] @ x) / arrays["unexplained"]
+    if "inverse" not in arrays:
+        return linear.through_chain(arrays, histories)
+    overlaps = sparse.product(scaled(histories, columns=arrays["before"]), arrays["to_items"])
+    users = np.asarray(linear.matmul(arrays["inverse"], overlaps.T))
+    scores = sparse.product(arrays["to_items"], users).T * arrays["after"]
+    rows, items = histories.nonzero()
+    scores[rows, items] -= histories.data * arrays["own"][items]
+    return scores
 
 
-def _inverse_gram(x: csr_array, ridge: float, tick: Tick) -> NDArray[np.float64]:
-    """(XXᵀ + ridge · I)⁻¹, in the memory of the result.
+def _exact_weights(
+    items: csr_array, ridges: NDArray[np.float64], tick: Tick
+) -> NDArray[np.float32]:
+    known = np.flatnonzero(np.diff(items.indptr))
+    found = _inverse_gram(items[known], ridges[known], tick).T
+    found /= -found.diagonal()
+    np.fill_diagonal(found, 0)
+    if len(known) == items.shape[0]:
+        return found.astype(np.float32, copy=False)
+    weights = np.zeros((items.shape[0],) * 2, np.float32)
+    weights[np.ix_(known, known)] = found
+    return weights
+
+
+def _by_users(x: csr_array, ridges: NDArray[np.float64], tick: Tick) -> Arrays:
+    """With S = diag(ridges)^−½ and Y = X S, P is S (I − Yᵀ (YYᵀ + I)⁻¹ Y) S."""
+    y = scaled(x[np.diff(x.indptr) > 0], columns=ridges**-0.5)
+    inverse, to_items = _inverse_gram(y, np.ones(y.shape[0]), tick).T, transposed(y)
+    explained = np.concatenate(
+        [
+            to_items[rows].multiply(to_items[rows] @ inverse).sum(axis=1)
+            for rows in blocks(*to_items.shape)
+        ]
+    )
+    arrays = {
+        "inverse": inverse,
+        "before": ridges**-0.5,
+        "after": ridges**0.5 / (1 - explained),
+        "own": explained / (1 - explained),
+    }
+    return {"to_items": to_items} | {name: np.float32(each) for name, each in arrays.items()}
+
+
+def _local_weights(
+    data: Observed, x: csr_array, ridges: NDArray[np.float64], top: int
+) -> csr_array:
+    from scipy.linalg import cho_factor, cho_solve
+
+    items, done = transposed(x), 0
+    similar = similar_items(data, a=0.5, b=0.5, c=0.3, top=top)
+    parts = []
+    for targets in _clusters(similar, np.diff(items.indptr)):
+        own = similar[targets]
+        known, places = np.unique(own.indices, return_inverse=True)
+        strength = np.bincount(places, own.data**2) * ~np.isin(known, targets)
+        order = np.argsort(-strength, kind="stable")[: max(_FEATURES, 2 * top)]
+        features = np.r_[targets, known[order[strength[order] > 0]]]
+        rows = items[features]
+        gram = sparse.product(rows, transposed(rows)).astype(np.float64)
+        gram[np.diag_indices(len(gram))] += ridges[features]
+        columns = cho_solve(cho_factor(gram.T, overwrite_a=True), np.eye(len(gram), len(targets)))
+        weights = (columns / -columns.diagonal()).T
+        np.fill_diagonal(weights, 0)
+        kept = np.argpartition(-np.abs(weights), min(top, len(features)) - 1)[:, :top]
+        values = np.take_along_axis(weights, kept, 1).astype(np.float32)
+        parts.append((values.ravel(), features[kept].ravel(), targets.repeat(kept.shape[1])))
+        done += len(targets)
+        data.tick(done / items.shape[0])
+    values, sources, targets = map(np.concatenate, zip(*parts, strict=True))
+    return sparse.compact(csr_array((values, (sources, targets)), similar.shape))
+
+
+def _clusters(similar: csr_array, degrees: NDArray[np.integer]) -> Iterator[NDArray[np.intp]]:
+    """Groups of items that have much the same neighbours, from the most popular item on."""
+    free = degrees > 0
+    for item in np.argsort(-degrees, kind="stable").tolist():
+        if free[item]:
+            near = similar.indices[similar.indptr[item] : similar.indptr[item + 1]]
+            targets = np.r_[item, near[free[near]][: _TARGETS - 1]]
+            free[targets] = False
+            yield targets
+
+
+def _inverse_gram(x: csr_array, ridges: NDArray[np.float64], tick: Tick) -> NDArray[np.floating]:
+    """(XXᵀ + diag(ridges))⁻¹, in the memory of the result.
 
     The sweep operator takes as many operations as LAPACK's inverse, and can stop between blocks.
     """
-    from scipy.linalg import blas
+    from scipy.linalg import get_blas_funcs
 
-    size, transposed = x.shape[0], x.T.tocsr()
-    matrix = np.empty((size, size), order="F")
+    size, columns, roots = x.shape[0], transposed(x), ridges**-0.5
+    condition = (roots * (x @ (columns @ roots))).max()
+    matrix = np.empty((size, size), np.float32 if condition < _SINGLE_PRECISION else float, "F")
     for rows in blocks(size, size):
-        matrix[:, rows] = (x[rows] @ transposed).toarray().T
+        matrix[:, rows] = sparse.product(x[rows], columns).T
         tick(0)
-    matrix[np.diag_indices(size)] += ridge
-    for first in range(0, size, _PIVOTS_AT_ONCE):  # Only the lower triangle is kept up to date.
-        pivots = slice(first, first + _PIVOTS_AT_ONCE)
-        columns = np.vstack([matrix[pivots, :first].T, matrix[first:, pivots]])
-        root = np.linalg.inv(np.linalg.cholesky(columns[pivots]))
-        columns[pivots] = 0
-        half = columns @ root.T
-        matrix = blas.dsyrk(-1.0, half.T, 1.0, matrix, trans=1, lower=1, overwrite_c=1)
-        columns = half @ root
-        columns[pivots] = -root.T @ root
-        matrix[:, pivots], matrix[pivots] = columns, columns.T
-        tick(min(1, pivots.stop / size))
-    for rows in blocks(size, size):
-        matrix[rows] = np.tril(matrix[rows], rows.start) + np.triu(
-            matrix[:, rows].T, rows.start + 1
-        )
+    matrix[np.diag_indices(size)] += ridges
+    syrk = get_blas_funcs("syrk", (matrix,))
+    for pivots in sparse.runs(size, _PIVOTS_AT_ONCE):  # Only the lower triangle is kept up to date.
+        panel = np.vstack([matrix[pivots, : pivots.start].T, matrix[pivots.start :, pivots]])
+        root = np.linalg.inv(np.linalg.cholesky(panel[pivots]))
+        panel[pivots] = 0
+        half = panel @ root.T
+        matrix = syrk(-1.0, half.T, 1.0, matrix, trans=1, lower=1, overwrite_c=1)
+        panel = half @ root
+        panel[pivots] = -root.T @ root
+        matrix[:, pivots], matrix[pivots] = panel, panel.T
+        tick(pivots.stop / size)
+    tiles = sparse.runs(size, _PIVOTS_AT_ONCE)
+    for rows, others in itertools.combinations(tiles, 2):
+        matrix[rows, others] = matrix[others, rows].T
     return np.negative(matrix, out=matrix)
 
 
+def _top(size: Size, top: int | None) -> int:
+    return _USUAL_TOP * (min(size.users, size.items) > MOST_EXACT) if top is None else top
+
+
+def _starts(data: Holdout) -> list[Settings]:
+    size = Size.of(data.train)
+    exact = min(size.users, size.items) <= _MOST_SEARCHED_EXACTLY
+    ridge = nearest(RIDGES, max(20, size.pairs / size.items))
+    return [{"l2": ridge, "top": None if exact else _USUAL_TOP}]
+
+
+def _cost(size: Size, top: int | None, **_: float) -> Cost:
+    if top := _top(size, top):
+        return Cost(1e7 * size.items + 1e5 * size.pairs, 10 * size.items, 40 * top * size.items)
+    side = size.items if size.items <= 2 * size.users else size.users
+    each = size.items * size.pairs / size.users if side == size.items else side**2 + 8 * size.pairs
+    return Cost(side**3, each, 12 * side**2 + 36 * size.pairs)
+
+
 EASE = Signal(
+    "ease",
     fit,
     score,
-    settings={"regularisation": 128.0},
+    settings={
+        "l2": Setting(100.0, RIDGES),
+        "b": Setting(0.3, POWERS),
+        "p": Setting(0.5, (0.0, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0)),
+        "top": Setting(None, (0, 10, 20, 50, 100, 200, 500, 1000), tuned=False),
+    },
+    starts=_starts,
     unsuited=needs_history,
-    bytes=lambda users, items, pairs: 12 * min(users, items) ** 2 + 36 * pairs,
-    work=lambda users, items, pairs: min(users, items) ** 3 / 2,
+    cost=_cost,
 )

@@ -1,10 +1,17 @@
-"""The signals by name."""
+"""The built-in signals, and the reference models that are made of them."""
+
+import dataclasses
+
+from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.retrieval.texts import Bm25
-from smgjax.signals.contract import Signal, packed, unpacked
-from smgjax.signals.ease import EASE
-from smgjax.signals.wals import WALS
+from smgjax.models.interactions import item_features
+from smgjax.signals import ease, wals
+from smgjax.signals.contract import Cost, Signal
+from smgjax.signals.graph import GRAPH, SPECTRAL
+from smgjax.signals.neighbours import FOLLOWS, NEAR, NEIGHBOURS
+from smgjax.signals.times import OWN, TREND
 
 
 def _bm25(holdout: Holdout) -> Bm25:
@@ -13,15 +20,51 @@ def _bm25(holdout: Holdout) -> Bm25:
 
 
 POPULARITY = Signal(
-    fit=lambda holdout, tick: {"users": holdout.train.sum(axis=0)},
-    score=lambda arrays, histories: arrays["users"][None],
+    "popularity",
+    lambda data: {"counts": item_features(data.train)[:, 0]},
+    lambda arrays, histories: arrays["counts"][None],
+    history="none",
+    cost=lambda size: Cost(),
 )
 
-BM25 = Signal(
-    fit=lambda holdout, tick: packed("postings", _bm25(holdout).postings),
-    score=lambda arrays, words: (words @ unpacked("postings", arrays)).toarray(),
-    histories=lambda holdout: _bm25(holdout).asked,
-    unsuited=lambda holdout: "this data has no text" if holdout.texts is None else None,
-)
+SIGNALS = {
+    each.name: each
+    for each in (POPULARITY, TREND, OWN, GRAPH, NEIGHBOURS, NEAR, FOLLOWS, SPECTRAL, wals.WALS)
+} | {"ease": ease.EASE}
 
-SIGNALS = {"popularity": POPULARITY, "ease": EASE, "wals": WALS, "bm25": BM25}
+_PLAIN_EASE, _PLAIN_WALS = {"b": 0, "p": 0, "top": 0}, {"factors": 64, "nu": 0, "sweeps": 15}
+
+REFERENCES = {
+    "popularity": dataclasses.replace(
+        POPULARITY, fit=lambda data: {"counts": data.train.sum(axis=0)}
+    ),
+    "ease": dataclasses.replace(
+        ease.EASE,
+        fit=lambda data, regularisation: ease.fit(data, regularisation, **_PLAIN_EASE),
+        settings={"regularisation": 128.0},
+        cost=lambda size, **_: ease.EASE.cost(size, **_PLAIN_EASE),
+    ),
+    "wals": dataclasses.replace(
+        wals.WALS,
+        fit=lambda data, regularisation, alpha: wals.fit(
+            data, l2=regularisation, alpha=alpha, **_PLAIN_WALS
+        ),
+        score=lambda arrays, histories: wals.embed(arrays, histories) @ arrays["items"].T,
+        embed=None,
+        settings={"regularisation": 64.0, "alpha": 16.0},
+        cost=lambda size, **_: wals.WALS.cost(size, **_PLAIN_WALS),
+    ),
+    "bm25": Signal(
+        "bm25",
+        lambda data: {"postings": _bm25(data).postings},
+        lambda arrays, words: (words @ arrays["postings"]).toarray(),
+        unsuited=lambda data: "this data has no text" if data.texts is None else None,
+        cost=lambda size: Cost(),
+    ),
+}
+"""The textbook forms, which rank every item. `--baseline` names them, and a race tunes them."""
+
+
+def reference_histories(signal: Signal, holdout: Holdout) -> csr_array:
+    """A row for each user, which is all that a reference model reads of them."""
+    return _bm25(holdout).asked if signal is REFERENCES["bm25"] else holdout.train

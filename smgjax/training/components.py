@@ -46,7 +46,7 @@ def with_components(config: TrainingConfig) -> TrainingConfig:
         _check_encoder(encoder, config.dimensions)
     if isinstance(loss, Loss):
         _check_loss(loss)
-    for operator in operators:
+    for operator in (each for each in operators if not each.is_signal):
         _check_operator(operator, config.dimensions)
     return dataclasses.replace(config, encoder=encoder, loss=loss, operators=operators)
 
@@ -92,11 +92,11 @@ def _module(path: Path, source: bytes) -> ModuleType:
 
 
 @contextlib.contextmanager
-def blamed(what: str) -> Iterator[None]:
+def blamed(what: str, unless: type[Exception] = SmgjaxError) -> Iterator[None]:
     """Turns an exception in the user's code into a message, with the exception as its cause."""
     try:
         yield
-    except SmgjaxError:
+    except (SmgjaxError, unless):
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300]

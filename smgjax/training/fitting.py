@@ -10,6 +10,7 @@ import numpy as np
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.deadlines import DeadlineError, Tick, ticking
+from smgjax.kernels import sparse
 from smgjax.metrics import operators as op
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.tracing import initial_weights
@@ -17,7 +18,8 @@ from smgjax.metrics.trained import with_trained_numbers
 from smgjax.metrics.tree import Depends
 from smgjax.models.frozen import Frozen
 from smgjax.ranking.full import Model, signal_model
-from smgjax.signals.contract import BLOCK_FLOATS
+from smgjax.signals.contract import BLOCK_FLOATS, Observed, Size
+from smgjax.signals.registry import reference_histories
 from smgjax.training import resources
 from smgjax.training.jobs import Job, Pace, Trial, scored
 from smgjax.training.judging import Judge
@@ -99,12 +101,12 @@ def fit_group(
     return [dataclasses.replace(trials[index], pace=pace) for index in range(len(jobs))]
 
 
-def fit_signal(holdout: Holdout, judge: Judge, job: Job) -> Trial:
+def fit_signal(holdout: Holdout, judge: Judge, job: Job, *, native: bool) -> Trial:
     """A signal that does not suit the data, or does not fit in the memory, is rejected."""
     candidate, signal = job.candidate, job.candidate.signal
     assert signal is not None
-    users, items = holdout.train.shape
-    needed = signal.bytes(users, items, holdout.train.nnz) + 40 * BLOCK_FLOATS
+    settings = dict(candidate.settings)
+    needed = signal.cost(Size.of(holdout.train), **settings).bytes + 40 * BLOCK_FLOATS
     if reason := signal.unsuited(holdout):
         return Trial(candidate, "rejected", note=reason)
     if needed > (usable := resources.usable_host_bytes()):
@@ -112,9 +114,10 @@ def fit_signal(holdout: Holdout, judge: Judge, job: Job) -> Trial:
     try:
         began, tick = time.perf_counter(), ticking(job.deadline)
         tick(0)
-        arrays = signal.fit(holdout, tick, **dict(candidate.settings))
+        with sparse.kernels(native):
+            arrays = signal.fit(Observed.of(holdout, tick), **settings)
         fitted = time.perf_counter()
-        model = signal_model(arrays, signal.histories(holdout), items)
+        model = signal_model(arrays, reference_histories(signal, holdout), holdout.train.shape[1])
         per_user = judge(job, model, tick=ticking(job.deadline))
     except DeadlineError:
         return Trial(candidate, "unfinished")

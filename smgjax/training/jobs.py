@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.printing import to_text
 from smgjax.metrics.scaling import split_scale
 from smgjax.metrics.tree import Tree
@@ -15,7 +16,7 @@ from smgjax.models.losses import NONE
 from smgjax.ranking.full import Model
 from smgjax.ranking.measures import PerUser, ndcg
 from smgjax.signals.contract import Signal
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.registry import REFERENCES
 
 Status = Literal["ok", "diverged", "unfinished", "predicted", "equivalent", "rejected"]
 
@@ -38,13 +39,18 @@ class Candidate:
     def signal(self) -> Signal | None:
         return signal_of(self.metric)
 
+    @property
+    def untrained(self) -> bool:
+        """Whether it is a reference model or a blend, and so has no seed and no epochs."""
+        return self.signal is not None or is_blend(self.metric)
+
     def describe(self) -> dict[str, Any]:
         trained = {"loss": self.loss, "rate": self.rate, "l2": self.l2}
         return {"metric": self.name, **(dict(self.settings) if self.signal else trained)}
 
 
 def signal_of(metric: Tree) -> Signal | None:
-    return SIGNALS.get(metric.operator.name) if op.is_named(metric) else None
+    return REFERENCES.get(metric.operator.name) if op.is_named(metric) else None
 
 
 class Pace(NamedTuple):
@@ -74,6 +80,7 @@ class Trial:
         curve: The epoch and the NDCG of each validation.
         collapsed: Whether a last training has not learned its own pairs. See `verdict.collapse`.
         state: Where training stopped, if that was kept and this process trained it.
+        member: Of a blend, what its evolution keeps of it.
     """
 
     candidate: Candidate
@@ -92,6 +99,7 @@ class Trial:
     per_user: PerUser | None = None
     model: Model | None = None
     state: Any = None
+    member: Any = None
 
     @property
     def tree(self) -> Tree:

@@ -33,7 +33,10 @@ def make_fit(setup: Setup, holdout: Holdout, usual_jobs: int) -> Fit:
         trained = [index for index, job in enumerate(jobs) if not job.candidate.signal]
         for index, job in enumerate(jobs):
             if job.candidate.signal:
-                yield index, fit_signal(holdout, signal_judge(), job)
+                yield (
+                    index,
+                    fit_signal(holdout, signal_judge(), job, native=setup.route.has_kernels),
+                )
         for place, trial in train()([jobs[index] for index in trained]) if trained else ():
             yield trained[place], trial
 

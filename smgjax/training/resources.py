@@ -42,6 +42,10 @@ class Route:
     kernels: str
     reason: str | None = None
 
+    @property
+    def has_kernels(self) -> bool:
+        return self.kernels != "jax"
+
     def describe(self) -> str:
         kernels = {"native": "native kernels", "jax": "pure JAX"}.get(self.kernels)
         words = f"{self.backend}, {kernels or 'native kernels with the formula in JAX'}"

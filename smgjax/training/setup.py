@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.language import Language
 from smgjax.metrics.scaling import scaled, split_scale
 from smgjax.metrics.tracing import shape_of
@@ -65,7 +66,9 @@ class Setup:
     def candidate(self, metric: Tree) -> Candidate:
         """The metric under the recipe's own settings, or a signal under its own."""
         if signal := signal_of(metric):
-            return Candidate(metric, settings=tuple(signal.settings.items()))
+            return Candidate(metric, settings=tuple(signal.defaults.items()))
+        if is_blend(metric):
+            return Candidate(metric)
         return self.settled(Candidate(metric, self.loss.name, self.recipe.rate, self.recipe.l2))
 
     def settled(self, candidate: Candidate) -> Candidate:
@@ -87,7 +90,7 @@ class Setup:
 
     def full_job(self, candidate: Candidate, seed: int) -> Job:
         """A training that goes on until validation stops improving."""
-        if candidate.signal:
+        if candidate.untrained:
             return Job(candidate, 0, 1)
         stopping = Stopping(self.recipe.validate_every, self.recipe.patience)
         return Job(candidate, seed, self.recipe.epochs, stopping)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.scaling import scaled, split_scale
 from smgjax.metrics.simplifying import frozen, simplify
@@ -40,6 +41,7 @@ def evaluation(validated: Seeds, tested: Seeds = ()) -> Evaluation:
     first, last = validated[0], (tested or validated)[0]
     settings = first.candidate.describe()
     name = settings.pop("metric")
+    settings = {} if is_blend(first.tree) else settings
     if first.status == "rejected":
         return Evaluation(name, "skipped", note=first.note)
     if any(each.status == "unfinished" for each in validated):
@@ -47,7 +49,7 @@ def evaluation(validated: Seeds, tested: Seeds = ()) -> Evaluation:
     return Evaluation(
         metric=name,
         status="ok" if is_sound([*validated, *tested]) else "diverged",
-        settings=settings if first.candidate.signal else settings | {"epochs": first.epochs},
+        settings=settings if first.candidate.untrained else settings | {"epochs": first.epochs},
         validation=_summary(validated, np.mean),
         test=_summary(tested, np.mean),
         test_spread=_summary(tested, lambda x: np.std(x, ddof=1)) if len(tested) > 1 else None,
@@ -118,7 +120,7 @@ def final_jobs(validated: Seeds, seeds: Sequence[int], *, keeps_model: bool = Fa
     if not is_sound(validated):
         return []
     candidate, jobs = validated[0].candidate, []
-    for place, seed in enumerate([0] if candidate.signal else seeds):
+    for place, seed in enumerate([0] if candidate.untrained else seeds):
         keep: Any = {"per_user", "model"} if keeps_model and not place else {"per_user"}
         epochs = validated[place % len(validated)].epochs
         jobs.append(Job(candidate, seed, epochs, keep=frozenset(keep)))

@@ -11,7 +11,7 @@ from smgjax.training.jobs import Trial
 from smgjax.verdict import finals, sentences
 from smgjax.verdict.contenders import Roles, by_merit
 from smgjax.verdict.finals import Seeds
-from smgjax.verdict.records import Comparison, Evaluation, Verdict, compare
+from smgjax.verdict.records import Comparison, Evaluation, Verdict, compare, unmeasured
 
 
 def judge(
@@ -49,7 +49,7 @@ def judge(
         for place, trial in enumerate(validated)
     ]
     baseline, measure = sentences.called(names[roles.baseline]), f"NDCG@{k}"
-    itself = _unmeasured(names[roles.baseline], names[roles.baseline])
+    itself = unmeasured(names[roles.baseline], names[roles.baseline])
     itself = dataclasses.replace(itself, interval=(0.0, 0.0))
     main = versus(roles.challenger, roles.baseline) or itself
     baseline_won = roles.winner == roles.baseline
@@ -101,18 +101,13 @@ def without_formulas(
 ) -> Verdict:
     """The verdict where only reference models were tested."""
     return Verdict(
-        **vars(_unmeasured(winner.metric, baseline)),
+        **vars(unmeasured(winner.metric, baseline)),
         choice=winner,
         sentences=(reason, sentences.stand_in_line(winner)),
         seeds=1,
         warm_users=int(warm.sum()),
         cold_users=int((~warm).sum()),
     )
-
-
-def _unmeasured(metric: str, baseline: str) -> Comparison:
-    """No gain that a measure in [0, 1] can have would have shown."""
-    return Comparison("no_difference", metric, baseline, 0.0, (-1.0, 1.0), 1.0)
 
 
 def _kept_line(trials: Sequence[Trial], baseline: int, runner_up: Comparison, tuned: bool) -> str:

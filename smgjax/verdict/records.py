@@ -49,6 +49,11 @@ def compare(
     return Comparison(outcome, metric, baseline, gain, (gain - margin, gain + margin), margin)  # type: ignore[arg-type]
 
 
+def unmeasured(metric: str, baseline: str) -> Comparison:
+    """No gain that a measure in [0, 1] can have would have shown."""
+    return Comparison("no_difference", metric, baseline, 0.0, (-1.0, 1.0), 1.0)
+
+
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     """A formula or a baseline, trained to the end.
@@ -129,7 +134,9 @@ class Verdict(Comparison):
         pooled: With cross-validation, the gain of each fold's own winner, over all the queries.
         warm_users: The tested users whom a formula serves. Every claim rests on them.
         cold_users: The tested users with no history, who get the most popular items. Both counts
-            are None in a stored verdict that ranked these users by untrained vectors.
+            are None in a stored verdict that ranked these users by untrained vectors. A blend ranks
+            for cold users too, by its trends and popularity, so there they count like the others.
+        single: A blend against the best single signal, unless it is that one.
     """
 
     choice: Evaluation
@@ -141,3 +148,34 @@ class Verdict(Comparison):
     pooled: Comparison | None = None
     warm_users: int | None = None
     cold_users: int | None = None
+    single: Comparison | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class TermShare:
+    """A term of a blend.
+
+    Attributes:
+        adds: The validation NDCG that is lost without it, once the other weights are fitted anew.
+    """
+
+    term: str
+    weight: float
+    adds: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class BlendFacts:
+    """What a blend search's winner is made of, and what it cost on this machine in the test.
+
+    Attributes:
+        users_per_second: Ranked in blocks, on every core.
+        megabytes: Of its signals' arrays.
+        converged: Whether the search ended by itself, with all of its tuning done.
+    """
+
+    terms: tuple[TermShare, ...]
+    fit_seconds: float
+    users_per_second: float
+    megabytes: float
+    converged: bool

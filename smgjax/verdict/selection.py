@@ -23,7 +23,8 @@ from smgjax.searching.scheduler import Scheduler
 from smgjax.searching.search import Search, ranked
 from smgjax.searching.study import Study
 from smgjax.searching.tuning import Climbs, Tuning
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.contract import Size
+from smgjax.signals.registry import REFERENCES
 from smgjax.training.jobs import Candidate, Fit, Job, Trial, fit_all
 from smgjax.verdict import contenders, finals
 from smgjax.verdict.contenders import Field, Roles
@@ -168,10 +169,10 @@ class Selection:
             self.references = tuning.enter({}, op.named("popularity"))
             unlimited = self.scheduler.make_fit(self.study.setup, study.validation, 1)
             self.references = next(steps(tuning, self.references, unlimited))
-            sizes: Any = *study.validation.train.shape, study.validation.train.nnz
-            for name in sorted(SIGNALS, key=lambda name: SIGNALS[name].work(*sizes)):
-                if study.config.verdict and not SIGNALS[name].unsuited(study.validation):
-                    self.references = tuning.enter(self.references, op.named(name))
+            size = Size.of(study.validation.train)
+            for each in sorted(REFERENCES.values(), key=lambda x: x.cost(size, **x.defaults).fit):
+                if study.config.verdict and not each.unsuited(study.validation):
+                    self.references = tuning.enter(self.references, op.named(each.name))
         if tuning.ask(self.references):
             with self._stage("Tuning the reference models", share):
                 for climbs in steps(tuning, self.references, self._testable):

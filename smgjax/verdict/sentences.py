@@ -19,11 +19,19 @@ CLIMBING = (
     "had at least as many as the winner. A small lead may shrink with a larger --time_budget."
 )
 
+DOT_CLIMBING = (
+    "Caution: the time budget ended the dot product's tuning with settings still to try. A small "
+    "lead may shrink with a larger --time_budget."
+)
+
+_VERBS = {"better": "beats", "no_difference": "cannot be told from", "worse": "loses to"}
 _CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
 
 
 def called(metric: str) -> str:
     """A baseline in words, whatever its scale, or else its formula."""
+    if found := re.fullmatch(r"(\w+)\(dot\(u, v\)(, \w+=[^,()]+)*\)", metric):
+        return f"the dot product of {found[1]}'s vectors"
     return _CALLED.get(re.sub(r"^\d[\d.e+-]* \* ", "", metric), metric)
 
 
@@ -61,10 +69,34 @@ def main_line(verdict: Comparison, baseline: str, measure: str) -> str:
 def hand_made_line(comparison: Comparison | None, measure: str) -> str:
     if comparison is None:
         return "The winner is a hand-made metric: no formula from the search won on validation."
-    verb = {"better": "beats", "no_difference": "cannot be told from", "worse": "loses to"}
     return (
-        f"The winner {verb[comparison.outcome]} the best hand-made metric, {comparison.baseline}: "
+        f"The winner {_VERBS[comparison.outcome]} the best hand-made metric, "
+        f"{comparison.baseline}: {_gain(comparison, measure)}."
+    )
+
+
+def single_line(comparison: Comparison | None, measure: str, *, is_baseline: bool) -> str:
+    if comparison is None:
+        return "The winner is a single signal: no blend beat it on validation."
+    if is_baseline:
+        return "That dot product is also the best single signal."
+    return (
+        f"The winner {_VERBS[comparison.outcome]} the best single signal, {comparison.baseline}: "
         f"{_gain(comparison, measure)}."
+    )
+
+
+def no_dot_line(winner: str) -> str:
+    return (
+        f"Use {winner} for now: it is the best on validation of what could be fitted. The dot "
+        "product could not be, so nothing is compared with it. A larger --time_budget may allow it."
+    )
+
+
+def strangers_line(cold: int, users: int) -> str:
+    return (
+        f"Cold users: {cold:,} of the {users:,} tested. They have no history, so only trends and "
+        "popularity rank for them. They count in every figure, as they are served."
     )
 
 

@@ -1,7 +1,9 @@
 // The kernels as XLA custom calls. `kernels/calls.py` names the arguments and checks their shapes.
 #include "draw.h"
 #include "graph.h"
+#include "listwise.h"
 #include "score.h"
+#include "sparse.h"
 #include "top.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -164,3 +166,38 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(smgjax_kernel, smgjax::dispatch,
 
 extern "C" int smgjax_lanes() { return smgjax::kLanes; }
 extern "C" void smgjax_set_spare_threads(int count) { smgjax::spare_threads = count; }
+
+// `kernels/sparse.py` calls these directly, since their shapes change from one call to the next.
+// Each gives 1 if it ran out of memory.
+#define SMGJAX_DIRECT(name, parameters, ...)  \
+  extern "C" int smgjax_##name parameters {   \
+    try {                                     \
+      smgjax::name(__VA_ARGS__);              \
+    } catch (const std::bad_alloc&) {         \
+      return 1;                               \
+    }                                         \
+    return 0;                                 \
+  }
+
+using Matrix = const smgjax::Csr&;
+SMGJAX_DIRECT(times_dense, (Matrix a, const float* dense, int64_t width, float* out),
+              a, dense, width, out)
+SMGJAX_DIRECT(times_sparse, (Matrix a, Matrix b, float* out), a, b, out)
+SMGJAX_DIRECT(strongest,
+              (Matrix a, Matrix b, int64_t diagonal, int64_t count, int32_t* columns, float* values),
+              a, b, diagonal, count, columns, values)
+SMGJAX_DIRECT(best_places,
+              (const float* scores, Matrix hidden, const int32_t* places, int64_t count, int32_t* out),
+              scores, hidden, places, count, out)
+SMGJAX_DIRECT(solve_rows,
+              (Matrix pairs, const float* table, int64_t width, const float* spectrum,
+               const float* ridges, float alpha, int64_t steps, float* rows),
+              pairs, table, width, spectrum, ridges, alpha, steps, rows)
+SMGJAX_DIRECT(softmax_derivatives,
+              (const float* const* arrays, int64_t terms, int64_t users, int64_t places,
+               const float* weights, double* out),
+              arrays, terms, users, places, weights, out)
+SMGJAX_DIRECT(judge_lists,
+              (const float* const* arrays, int64_t terms, int64_t users, int64_t places,
+               const float* weights, int64_t k, float softness, double* out),
+              arrays, terms, users, places, weights, k, softness, out)

@@ -63,6 +63,17 @@ SMGJAX_INLINE float total(Vec x) {
   return sum;
 }
 
+// `total` by halves, which is quicker and rounds otherwise.
+SMGJAX_INLINE float folded(Vec x) {
+  typedef float Four __attribute__((vector_size(16)));
+  Four parts[kLanes / 4];
+  std::memcpy(parts, &x, sizeof x);
+  for (int half = kLanes / 8; half; half /= 2) {
+    for (int i = 0; i < half; ++i) parts[i] += parts[i + half];
+  }
+  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+}
+
 SMGJAX_INLINE Vec square_root(Vec x) {
 #if SMGJAX_LANES == 16 && defined(__AVX512F__)
   return _mm512_sqrt_ps(x);

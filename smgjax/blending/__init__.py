@@ -1,0 +1,1 @@
+"""Blends at work: their signals fitted, their shortlists, and their numbers."""

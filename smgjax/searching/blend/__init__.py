@@ -1,0 +1,1 @@
+"""The search over signals: tuning each, and evolving sums of them."""

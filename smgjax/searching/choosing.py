@@ -1,0 +1,57 @@
+"""Which search a call means, if it names no method."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from smgjax.errors import SmgjaxError
+from smgjax.metrics.blends import is_blend
+from smgjax.metrics.tree import Tree
+from smgjax.training.components import load_operators
+
+OF_THE_RACE = (
+    *("mutation_ratio", "proxy_epochs", "trainings", "mec", "language", "lexical", "levels"),
+    *("max_operations", "finalists", "rounds", "screen", "known_starts", "surrogate_size"),
+    *("surrogate_refit", "seeds"),
+)
+"""The settings that a blend does not read."""
+
+_OF_TRAINING = (
+    *("encoder", "dimensions", "layers", "loss", "negative_sampling", "terms", "vocabulary"),
+    *("recipe", "epochs", "batch_size", "rate", "l2", "validate_every", "patience"),
+    *("schedule", "in_flight", "shared_trainings", "user_features", "population", "generations"),
+)
+_ONLY_FOR_TRAINING = ("servable", "distributed", "coordinator")
+
+
+def wants_blend(given: Mapping[str, Any], against: Tree | None) -> bool:
+    """A search is a blend unless one of the user's own settings is for training."""
+    named = {name for name, value in given.items() if value is not None}
+    if "method" in named:
+        return str(given["method"]).lower() == "blend"
+    if given.get("signals") or (against is not None and is_blend(against)):
+        return True
+    if against is not None or given.get("verdict") is False:
+        return False
+    return not named & {*OF_THE_RACE, *_OF_TRAINING} and not any(map(given.get, _ONLY_FOR_TRAINING))
+
+
+def refuse_for_blend(given: Mapping[str, Any]) -> None:
+    for name in filter(given.get, _ONLY_FOR_TRAINING):
+        raise SmgjaxError(f"--{name} is for a search over trained formulas, such as --method=race.")
+
+
+def with_own_signals(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings with `signals` as names, and with the user's own among the `operators`."""
+    if (signals := given.get("signals")) is None:
+        return dict(given)
+    parts: list[Any] = []
+    for each in signals if isinstance(signals, list | tuple) else [signals]:
+        parts += [x.strip() for x in each.split(",")] if isinstance(each, str) else [each]
+    own = load_operators([x for x in parts if not isinstance(x, str) or ".py" in x])
+    if others := [each.name for each in own if not each.is_signal]:
+        raise SmgjaxError(f"{others[0]} is no smgjax.Signal. Give an operator with --operators.")
+    names = [x.lower() for x in parts if isinstance(x, str) and x and ".py" not in x]
+    if parts and not (names or own):
+        raise SmgjaxError("--signals names no signal. Leave it out to search over all of them.")
+    operators = tuple(dict.fromkeys([*load_operators(given.get("operators") or ()), *own]))
+    return {**given, "signals": sorted({*names, *(x.name for x in own)}), "operators": operators}
