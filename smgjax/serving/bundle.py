@@ -12,6 +12,7 @@ from smgjax import inputs
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving import source
+from smgjax.serving.blends import BlendExport
 from smgjax.serving.destination import EXPORT_FORMAT, write_manifest
 from smgjax.serving.indexing import Retrieval, Sample, agreement, finite, item_vectors
 from smgjax.serving.served import Served
@@ -24,15 +25,21 @@ def require(to: str) -> None:
 
 
 def write_bundle(
-    place: Path, served: Served, retrieval: Retrieval, sample: Sample, about: dict[str, Any]
+    place: Path,
+    served: Served,
+    retrieval: Retrieval,
+    sample: Sample,
+    about: dict[str, Any],
+    plan: BlendExport | None = None,
 ) -> float:
     """Writes the files, and gives the agreement of the recommender that they make."""
     saved, tree = served.saved, served.trained_tree
     weights = saved.model.scorer_params.weights
+    blend = source.blend_source(plan.blend, plan.shortlist) if plan and plan.portable else ""
     if about["to"] == "torch":
-        module, text = "similarity.py", source.torch_source(tree, weights)
+        module, text = "similarity.py", source.torch_source(tree, weights, blend)
     else:
-        module, text = "scoring.py", source.numpy_source(tree, weights, retrieval.separation)
+        module, text = "scoring.py", source.numpy_source(tree, weights, retrieval.separation, blend)
     (place / module).write_text(text, "utf-8")
     (place / "recommender.py").write_text(template("recommender.py"), "utf-8")
     ids = {"users": saved.user_ids.tolist(), "items": saved.item_ids.tolist()}
@@ -41,6 +48,7 @@ def write_bundle(
         **{"users": saved.model.users, "items": saved.model.items},
         **{"popularity": saved.features[:, 0], "popular": saved.popular, "trained": saved.trained},
         **{"seen_starts": served.hidden.indptr, "seen_items": served.hidden.indices},
+        **(plan.arrays() if plan else {}),
     }
     if saved.retrieval or saved.inputs.towers:
         arrays |= saved.inputs.to_arrays()

@@ -104,7 +104,7 @@ class ExportConfig(Config):
     depth: int | None = setting(
         None,
         "For a rerank formula, how many items are retrieved. Default: the least measured depth "
-        "with a recall of 99%.",
+        "with a recall of 99%. Where a blend's lists are stored, their length. Default: 200.",
         least=1,
         most=100_000,
     )

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.blending.shortlists import LENGTH
 from smgjax.datasets.retrieval.pools import best
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
@@ -25,6 +26,7 @@ from smgjax.serving.served import Served
 ENOUGH = 0.99
 """The recall that a depth is chosen for."""
 
+_ROUNDING = 1e-5
 _DEPTHS = (1, 2, 5, 10, 20, 50)
 _SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**24, 1024
 # Training may as well put a user's items opposite the user as beside them.
@@ -39,10 +41,15 @@ Places = NDArray[np.integer]
 
 
 class Sample(NamedTuple):
-    """Some users, and the model's top K for them."""
+    """Some users, and the model's top K for them.
+
+    Attributes:
+        as_good: For a model of signals, each user's top K and the items that tie with its last.
+    """
 
     users: Places
     top: Places
+    as_good: Sequence[Places] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,25 +70,49 @@ def draw_sample(served: Served, config: ExportConfig, *, rest: bool = False) -> 
     """With `rest`, other users, as far as there are enough."""
     users = np.random.default_rng(0).permutation(np.flatnonzero(served.saved.trained))
     users = (users[::-1] if rest else users)[: config.sample]
-    return Sample(users, served.top(users, config.k).items)
+    if not served.of_signals:
+        return Sample(users, served.top(users, config.k).items)
+    items, scores, _ = served.top(users, max(config.k, LENGTH))
+    scores = np.where(items >= 0, scores, 0)
+    last = np.min(scores[:, : config.k], axis=1, where=items[:, : config.k] >= 0, initial=np.inf)
+    least = last - _ROUNDING * np.abs(scores).max(axis=1)
+    good = (items >= 0) & (scores >= least[:, None])
+    return Sample(users, items[:, : config.k], list(map(np.compress, good, items)))
 
 
-def choose_retrieval(served: Served, config: ExportConfig, sample: Sample) -> Retrieval:
-    """A stand-in for a formula that does not separate is chosen apart from `sample`."""
+def choose_retrieval(
+    served: Served, config: ExportConfig, sample: Sample, model: Served | None = None
+) -> Retrieval:
+    """A stand-in for a formula that does not separate is chosen apart from `sample`.
+
+    Args:
+        model: What the vectors are to retrieve for, if that is not their own formula.
+    """
     tree = frozen(served.trained_tree)
     if isinstance(own := separate(tree), Separation):
         return Retrieval(tree, own)
-    wanted = {*(config.k * each for each in _DEPTHS), max(config.depth or 0, config.k)}
-    depths = sorted({min(each, len(served.saved.item_ids)) for each in wanted})
-    others, options = draw_sample(served, config, rest=True), []
+    depths = _depths(served, config)
+    others, options = draw_sample(model or served, config, rest=True), []
     dense = _without_lexical(tree)
     for formula in dict.fromkeys([*map(parse, _PLAIN), *(_eased(dense, each) for each in (1, 2))]):
         if isinstance(found := separate(formula), Separation):
             options.append(Retrieval(formula, found))
     chosen = max(options, key=lambda each: sum(recalls(served, each.separation, others, depths)))
-    measured = tuple(map(Recall, depths, recalls(served, chosen.separation, sample, depths)))
+    measured = recall_by_depth(served, chosen.separation, config, sample)
     least = next((each.depth for each in measured if each.recall >= ENOUGH), depths[-1])
     return dataclasses.replace(chosen, depth=config.depth or least, recalls=measured)
+
+
+def recall_by_depth(
+    served: Served, separation: Separation, config: ExportConfig, sample: Sample
+) -> tuple[Recall, ...]:
+    depths = _depths(served, config)
+    return tuple(map(Recall, depths, recalls(served, separation, sample, depths)))
+
+
+def _depths(served: Served, config: ExportConfig) -> list[int]:
+    wanted = {*(config.k * each for each in _DEPTHS), max(config.depth or 0, config.k)}
+    return sorted({min(each, len(served.saved.item_ids)) for each in wanted})
 
 
 def _without_lexical(tree: Tree) -> Tree:
@@ -167,9 +198,11 @@ def _nearest(served: Served, separation: Separation, users: Places, depth: int) 
 
 def _as_good(served: Served, sample: Sample, found: Sequence[Places]) -> list[NDArray[np.bool_]]:
     """Which items are in the model's top K, or are unseen and score no lower than its last."""
+    if sample.as_good is not None:
+        return list(map(np.isin, found, sample.as_good))
     users, items = map(np.asarray, served.saved.model[:2])
     formula, flags = (frozen(served.trained_tree),), []
-    for user, top, own in zip(*sample, found, strict=True):
+    for user, top, own in zip(sample.users, sample.top, found, strict=True):
         top = top[top >= 0]
         both = np.concatenate([own, top]).astype(int)
         features = served.saved.features[both]

@@ -107,6 +107,10 @@ def _given(vector: Any) -> NDArray[np.float32]:
 
 
 def _for_history(served: Served, config: RecommendConfig, notice: Notice) -> Ranking:
+    if served.of_signals and config.features:
+        raise SmgjaxError(
+            "This model is made of signals, which read a --history and no --features."
+        )
     places = {name: place for place, name in enumerate(served.saved.item_ids.tolist())}
     history = [] if config.history is None else ids_in(config.history, places, "history")
     items = sorted({places[each] for each in history if each in places})
@@ -121,12 +125,12 @@ def _for_history(served: Served, config: RecommendConfig, notice: Notice) -> Ran
         features |= each if isinstance(each, Mapping) else dict([str(each).split("=", 1)])
     seen = to_matrix([dict.fromkeys(items, 1)], len(places))
     hidden = None if served.saved.repeats else seen
-    if served.blend and not features:
+    if served.blend:
         basket = Histories.of_baskets([[places[x] for x in history if x in places]], len(places))
         return served.top_of_blend(
             basket, csr_array(seen.shape) if hidden is None else seen, config.k
         )
-    if served.signal and not features:
+    if served.signal:
         return served.top_for_histories(seen, config.k, hidden)
     try:
         vector = served.saved.inputs.of_history(items, features)

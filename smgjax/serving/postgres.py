@@ -3,6 +3,7 @@
 Ids reach the server only as rows of COPY, never inside a statement.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.serving import indexing
+from smgjax.serving.blends import BlendExport
 from smgjax.serving.config import ExportConfig
 from smgjax.serving.destination import EXPORT_FORMAT
 from smgjax.serving.indexing import Retrieval, Sample
@@ -47,9 +49,14 @@ def width_notices(width: int) -> list[str]:
 
 
 def write_script(
-    place: Path, served: Served, retrieval: Retrieval, sample: Sample, config: ExportConfig
+    place: Path,
+    served: Served,
+    retrieval: Retrieval,
+    sample: Sample,
+    config: ExportConfig,
+    plan: BlendExport | None = None,
 ) -> float:
-    """Writes `load.sql`, and gives the agreement of an exact search of its vectors."""
+    """Writes `load.sql`, and gives the agreement of its lists or of an exact search of vectors."""
     width = retrieval.separation.width(served.saved.model.items.shape[1])
     k, schema = config.k, f'"{config.schema}"'
     if served.reads_lexical:
@@ -78,18 +85,30 @@ def write_script(
         if reranks
         else "NULL::float8",
     }
+    stored: dict[int, Any] = dict.fromkeys(sample.users.tolist())
+
+    def lists() -> Iterator[str]:
+        for user, items in enumerate(plan.lists()) if plan and plan.stored else ():
+            if user in stored:
+                stored[user] = items[items >= 0][:k]
+            yield _array(items[items >= 0]) if served.saved.trained[user] else _NULL
+        yield from itertools.repeat(_NULL)
+
     rows = {
         "@operators@": [template("operators.sql").replace("@schema@", schema) * reranks],
         "@items@": _item_rows(served, retrieval),
-        "@users@": _user_rows(served, retrieval),
+        "@users@": map(_row, _user_rows(served, retrieval), lists()),
         "@expected@": (
-            _row(user, _array(top[top >= 0])) for user, top in zip(*sample, strict=True)
+            _row(user, _array(top[top >= 0]))
+            for user, top in zip(sample.users, sample.top, strict=True)
         ),
     }
     with (place / "load.sql").open("w", encoding="utf-8", newline="\n") as script:
         for line in template("load.sql").splitlines():
             filled = rows.get(line) or [re.sub(r"@(\w+)@", lambda m: str(values[m[1]]), line)]
             script.writelines(each + "\n" for each in filled)
+    if plan and plan.stored:
+        return indexing.agreement(served, sample, list(stored.values()))
     return indexing.recalls(served, retrieval.separation, sample, [max(retrieval.depth or 0, k)])[0]
 
 

@@ -95,6 +95,9 @@ def _holds_sound_model(out: Path) -> bool:
 
 def _failed(trial: Trial) -> SmgjaxError:
     name = trial.candidate.name
+    if is_blend(trial.candidate.metric):
+        cause = trial.note if trial.status == "rejected" else "Its scores are not finite numbers"
+        return SmgjaxError(f"No model of {name} was written. {cause}. Give another --metric.")
     if trial.status == "rejected":
         return SmgjaxError(f"{name} cannot be fitted: {trial.note}.")
     return SmgjaxError(f"{name} diverged, and no model was written. A lower --rate may help.")

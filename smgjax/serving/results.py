@@ -19,7 +19,7 @@ class FitResult(Record):
 
     Attributes:
         learned: The formula with its trained numbers written in.
-        settings: The loss, rate, l2 and epochs.
+        settings: The loss, rate, l2 and epochs. A blend has none: they are in its formula.
         validation: The measures that the epochs were chosen by, unless they were known.
         replaced: Whether the folder held an earlier model.
         collapsed: Whether the model has not learned its own pairs. Such a one never replaces a
@@ -46,12 +46,14 @@ class FitResult(Record):
         """The result as text for a terminal."""
         settings = ", ".join(f"{name} {value}" for name, value in self.settings.items())
         lines = [
-            f"Trained {self.learned} on all {self.pairs:,} pairs of {self.data}"
-            f"{' (synthetic)' * self.synthetic} in {self.seconds:,.0f} s: {settings}."
+            f"{'Trained' if settings else 'Fitted'} {self.learned} on all {self.pairs:,} pairs of "
+            f"{self.data}{' (synthetic)' * self.synthetic} in {self.seconds:,.0f} s"
+            f"{settings and ': '}{settings}."
         ]
         if self.validation:
             measures = ", ".join(f"{name} {value:.4f}" for name, value in self.validation.items())
-            lines.append(f"The epochs were chosen on validation, which gave {measures}.")
+            chosen = "epochs" if "loss" in self.settings else "settings"
+            lines.append(f"The {chosen} were chosen on validation, which gave {measures}.")
         verb = "has replaced the one" if self.replaced else "is"
         lines.append(f"The model {verb} in {self.out}.")
         return "\n".join(lines + ["It has collapsed, and should not be served."] * self.collapsed)
@@ -112,6 +114,7 @@ class Explanation(Record):
         query: For `index`, the parts of the query's vector. `item` has those of the item's.
         width: The length of those vectors, when `u` and `v` have `dimensions`.
         reason: For `rerank`, what stands in the way of an index.
+        signals: The signals that a blend reads, which serving must hold.
     """
 
     metric: str
@@ -125,17 +128,25 @@ class Explanation(Record):
     width: int | None = None
     reason: str | None = None
     notices: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
 
     def describe(self) -> str:
         """The result as text for a terminal."""
         facts = [("Simplified", self.simplified), ("LaTeX", self.latex)]
         facts += [("Ranks as", self.ranks_as)] * (self.ranks_as != self.simplified)
+        facts += [("" if place else "Signals", each) for place, each in enumerate(self.signals)]
         if self.serving == "index":
             facts += [
                 ("Serving", "index: it ranks as the inner product of these two vectors"),
                 ("Query", f"[{', '.join(self.query)}]"),
                 ("Item", f"[{', '.join(self.item)}]"),
                 ("Width", f"{self.width:,}, for u and v of {self.dimensions:,}"),
+            ]
+        elif self.signals:
+            facts += [
+                ("Serving", "rerank: it is computed from the user's history, with no index"),
+                ("Why", f"No vector index serves it: {self.reason}."),
+                ("Export", "`smgjax export` ranks any history in Python, and stores lists in SQL."),
             ]
         else:
             facts += [
@@ -160,8 +171,11 @@ class ExportResult(Record):
 
     Attributes:
         agreement: The share of the model's top K that the export gives. A tie counts.
-        retrieved_by: The formula that the exported `query` and `item` vectors rank as.
-        depth: For `rerank`, how many items an index is asked for.
+        retrieved_by: The formula that the exported `query` and `item` vectors rank as. For a
+            blend, it is written within the signal that they are from.
+        depth: For `rerank`, how many items an index is asked for. For a blend, the length of the
+            users' lists if they are stored.
+        signals: Those that the model reads, if it is made of signals.
     """
 
     to: str
@@ -177,24 +191,32 @@ class ExportResult(Record):
     files: tuple[str, ...]
     notices: tuple[str, ...]
     out: str
+    signals: tuple[str, ...] = ()
 
     def describe(self) -> str:
         """The result as text for a terminal."""
         lines = [f"Exported {self.metric} to {self.out}: {', '.join(self.files)}."]
+        recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
+        how = {
+            "faiss": "through the index",
+            "pgvector": "by an exact search of its vectors. load.sql measures it on the server",
+        }.get(self.to, "scoring every item")
         if self.serving == "index":
             lines.append(f"Serving: index, with vectors of {self.width:,} numbers.")
+        elif self.signals:
+            how = "from stored lists" if self.depth else "from each user's history"
+            lines += [
+                f"Serving: {how}, with no index.",
+                f"Its vectors of {self.width:,} numbers are those of {self.retrieved_by}. "
+                f"Their recall of the model's top {self.k}, by depth: {recalls}.",
+            ]
         else:
-            recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
             lines += [
                 f"Serving: rerank, since the formula does not separate. An index retrieves "
                 f"{self.depth:,} items by {self.retrieved_by}, "
                 f"with vectors of {self.width} numbers.",
                 f"Recall of retrieve-then-rerank, by depth: {recalls}.",
             ]
-        how = {
-            "faiss": "through the index",
-            "pgvector": "by an exact search of its vectors. load.sql measures it on the server",
-        }.get(self.to, "scoring every item")
         lines.append(
             f"Agreement with the model's top {self.k}: {self.agreement:.2%}, over "
             f"{self.checked:,} users, {how}."

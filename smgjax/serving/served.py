@@ -114,6 +114,11 @@ class Served:
         return signal_of(self.tree)
 
     @property
+    def of_signals(self) -> bool:
+        """Whether it is a blend or a reference model, which have no vectors of their own."""
+        return self.blend is not None or self.signal is not None
+
+    @property
     def reads_lexical(self) -> bool:
         return self.tree.reads(op.LEXICAL)
 
@@ -137,6 +142,8 @@ class Served:
     @property
     def printed(self) -> str:
         """The formula with plain numbers, and with its weights if its vectors were given."""
+        if self.blend:
+            return to_text(self.tree)
         tree, weights = frozen(self.trained_tree), self.saved.model.scorer_params.weights
         if self.given_vectors and not tree.written_weights:
             tree = with_weights(tree, [float(str(each)) for each in weights])
@@ -177,12 +184,35 @@ def open_model(run: Any, config: OpenConfig) -> Served:
     hidden = csr_array(saved.seen.shape, dtype=np.float32) if saved.repeats else saved.seen
     notices = _search_notices(path, saved) if made.command == "search" else _fit_notices(path)
     given = made.settings.get("encoder") == "frozen"
-    with files.reading(path / folder.MODEL):
-        signals = all_signals(TrainingConfig(), ComputeConfig())
-        blend = (
-            Blend.from_arrays(tree, saved.model.signal or {}, signals) if is_blend(tree) else None
-        )
+    remedy = f"The `smgjax {made.command}` command that made it rebuilds it, if it is run again."
+    with files.reading(path / folder.MODEL, remedy), sparse.kernels(route.has_kernels):
+        blend = _checked_blend(tree, saved) if is_blend(tree) else None
     return Served(saved, tree, hidden, route, tuple(notices), given_vectors=given, blend=blend)
+
+
+def _checked_blend(tree: Tree, saved: SavedModel) -> Blend:
+    """The kernels trust the indices that they are given, so these are checked first."""
+    signals = all_signals(TrainingConfig(), ComputeConfig())
+    blend = Blend.from_arrays(tree, saved.model.signal or {}, signals)
+    rows, items = blend.histories, len(saved.item_ids)
+    for values in rows.ages, rows.later:
+        csr_array((values, rows.items, rows.starts), (len(rows), items)).check_format()
+    saved.seen.check_format()
+    if saved.trained[len(rows) :].any():
+        raise ValueError("a user has no history")
+    if not np.array_equal(np.sort(blend.popular.order), np.arange(items)):
+        raise ValueError("its order of popularity is not one of the items")
+    for leaf, fitted in blend.fitted.items():
+        if isinstance(leaf.operator, Signal):
+            continue  # A failure of the user's own code is reported as that.
+        try:
+            sound = len(fitted.arrays.get("items", saved.item_ids)) == items
+            sound = sound and fitted.scores(rows[:1]).everywhere.shape == (1, items)
+        except SmgjaxError:
+            sound = False
+        if not sound:
+            raise ValueError(f"the arrays of {leaf} are not whole")
+    return blend
 
 
 def parse_saved(metric: str, recorded: Sequence[str], operators: Sequence[Operator]) -> Tree:

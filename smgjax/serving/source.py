@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from smgjax.blending.leaves import Leaf
+from smgjax.blending.model import Blend
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import METRIC, substituted
 from smgjax.metrics.printing import to_text
+from smgjax.metrics.scaling import DOT
 from smgjax.metrics.separation import ABS, STRETCH, Separation
 from smgjax.metrics.simplifying import frozen
-from smgjax.metrics.tree import Operator, Tree
+from smgjax.metrics.tree import Kind, Operator, Tree
 from smgjax.serving import translation
 from smgjax.serving.destination import EXPORT_FORMAT
 from smgjax.serving.spelling import expression, template
@@ -24,6 +28,9 @@ _FORMS = {
     op.LEARNED: "self.constants[{}]",
     op.TANH: "xp.tanh({})",
     ABS: "abs({})",
+    op.ASINH: "xp.arcsinh({})",
+    op.Z: "number(standardised({}, len(history)))",
+    op.HISTORY: "symlog(history)",
 }
 
 _NUMPY = '''
@@ -72,19 +79,41 @@ class Similarity(xp.nn.Module):
         return for_each_pair({score}, u, v)
 '''
 
+_OF_VECTORS = """
+def formula_{place}(u, v):
+    u, v, ones = number(u), number(v), number(np.ones_like(u))
+    return np.asarray(for_each_pair({score}, u, v))
 
-def numpy_source(tree: Tree, weights: Any, separation: Separation) -> str:
-    """A module with `score`, and the `query` and `item` of a separation."""
+"""
+
+_BLEND = '''
+def blend_formula(signals, history):
+    """Each argument is a column, with a row for each item of the shortlist."""
+    {names}, history = map(number, [*signals, history])
+    return np.asarray({score})
+
+
+def open_blend(arrays):
+    """The model, from the arrays of embeddings.npz: {text}"""
+    signals = [
+{signals}
+    ]
+    return Blend(arrays, signals, blend_formula, shortlist={shortlist})
+'''
+
+
+def numpy_source(tree: Tree, weights: Any, separation: Separation, blend: str = "") -> str:
+    """A module with `score`, the `query` and `item` of a separation, and any `blend_source`."""
 
     def body(text: Callable[[Tree], str]) -> str:
         query, item = (", ".join(map(text, side)) for side in separation)
         shared = _shared(tree, weights)
         return _NUMPY.format(score=text(frozen(tree)), query=query, item=item, **shared)
 
-    return _module("numpy", tree, len(weights), body)
+    return _module("numpy", tree, len(weights), body, blend)
 
 
-def torch_source(tree: Tree, weights: Any) -> str:
+def torch_source(tree: Tree, weights: Any, blend: str = "") -> str:
     """A module with the `torch.nn.Module` `Similarity`."""
     constants = [node.constant for _, node in tree.walk() if node.operator is op.LEARNED]
     parameter = "xp.nn.Parameter(xp.tensor(WEIGHTS))" if tree.reads(op.WEIGHTS) else "None"
@@ -93,33 +122,75 @@ def torch_source(tree: Tree, weights: Any) -> str:
         shared = _shared(tree, weights)
         return _TORCH.format(score=text(tree), constants=constants, parameter=parameter, **shared)
 
-    return _module("torch", tree, len(weights), body)
+    return _module("torch", tree, len(weights), body, blend)
+
+
+def blend_source(blend: Blend, shortlist: int) -> str:
+    """The part of a module that ranks by built-in signals, as `open_blend`."""
+    leaves = [each.leaf for each in blend.fitted.values()]
+    fits = list(dict.fromkeys(leaf.fitted_as for leaf in leaves))
+    tree, functions = blend.tree, []
+
+    def entry(place: int, leaf: Leaf) -> str:
+        given = {name: repr(value) for name, value in leaf.recency.items() if value}
+        if leaf.signal.history == "counts":
+            given["counts"] = "True"
+        if (metric := leaf.settings.get(METRIC, DOT)) != DOT:
+            functions.append(_OF_VECTORS.format(place=place, score=expression(metric, _built_in)))
+            given["of_vectors"] = f"formula_{place}"
+        settings = "".join(f", {name}={value}" for name, value in given.items())
+        return f'        Signal("{fits.index(leaf.fitted_as)}."{settings}),'
+
+    names = [f"{leaf.signal.name}_{place}" for place, leaf in enumerate(leaves)]
+    for name, leaf in zip(names, leaves, strict=True):
+        tree = substituted(tree, leaf.tree, Operator(name, (), Kind.SCALAR)())
+    body = _BLEND.format(
+        names=", ".join(names),
+        score=expression(tree, _built_in),
+        text=to_text(blend.tree),
+        signals="\n".join(entry(place, leaf) for place, leaf in enumerate(leaves)),
+        shortlist=shortlist,
+    )
+    _, _, ranking = template("blend.py").partition("import numpy as np\n")
+    return "".join([ranking, "\n", *functions, body])
+
+
+def _built_in(operator: Operator, *arguments: Any) -> str:
+    if operator in _FORMS:
+        return _FORMS[operator].format(*arguments)
+    return f"{operator.name}({', '.join(arguments)})" if arguments else operator.name
 
 
 def _module(
-    library: str, tree: Tree, dimensions: int, body: Callable[[Callable[[Tree], str]], str]
+    library: str,
+    tree: Tree,
+    dimensions: int,
+    body: Callable[[Callable[[Tree], str]], str],
+    blend: str,
 ) -> str:
     own: dict[Operator, str] = {}
 
     def spell(operator: Operator, *arguments: Any) -> str:
-        if operator in _FORMS:
-            return _FORMS[operator].format(*arguments)
-        if operator in op.TABLE:
-            return f"{operator.name}({', '.join(arguments)})" if arguments else operator.name
+        if operator in _FORMS or operator in op.TABLE:
+            return _built_in(operator, *arguments)
         if operator not in own:
             own[operator] = translation.to_function(operator, dimensions)
         return f"{translation.function_name(operator)}(ones, {', '.join(arguments)})"
 
     formula = body(lambda each: expression(each, spell))
     _, _, operators = template("operators.py").partition("import numpy as xp\n")
-    head = f'"""{to_text(tree)}\n\nWritten by smgjax. It needs only {library}.\n"""'
+    about = f"Written by smgjax. It needs only {library}."
+    imports = f"from typing import Any\n\nimport {library} as xp"
+    if blend:
+        about = "That is the formula of one signal's vectors. The model is `open_blend`'s.\n"
+        about += f"Written by smgjax. It needs only {' and '.join(sorted({'numpy', library}))}."
+        imports = imports.replace("Any\n\n", "Any, NamedTuple\n\nimport numpy as np\n")
     parts = [
-        head,
-        "from typing import Any",
-        f"import {library} as xp",
+        f'"""{to_text(tree)}\n\n{about}\n"""',
+        imports,
         f"FORMAT = {EXPORT_FORMAT}\n{operators.strip()}",
     ]
-    return "\n\n\n".join(["\n\n".join(parts), *own.values(), formula.lstrip()])
+    return "\n\n\n".join(["\n\n".join(parts), *own.values(), formula.lstrip()]) + blend
 
 
 def _shared(tree: Tree, weights: Any) -> dict[str, str]:

@@ -37,6 +37,11 @@ def with_text_model(served: Served, reading: DataConfig) -> DataConfig:
 def encoded_by(served: Served, dataset: Dataset) -> Dataset:
     """The data with the vectors that the model would see."""
     inputs = served.saved.inputs
+    if served.blend:
+        raise SmgjaxError(
+            "--from_run takes a run on queries. This one is a blend, whose signals know only the "
+            f"items of their own log. To fit it on this data, give --metric='{served.printed}'."
+        )
     if not dataset.by_query or not served.saved.retrieval:
         raise SmgjaxError("--from_run takes a run on queries to other queries, and not a log.")
     if served.signal:

@@ -37,6 +37,7 @@ END $$;
 
 -- `embedding` and `query` are what the index compares. Below 2,000 dimensions they end in one that
 -- gives all items the same length, and is 0 in a query. `v` and `u` are kept for reranking.
+-- Of a blend of signals, they are one signal's vectors, and `list` is the model's own answer.
 CREATE TABLE @schema@.next_items (
     number integer PRIMARY KEY,
     id text NOT NULL,
@@ -50,7 +51,8 @@ CREATE TABLE @schema@.next_users (
     id text NOT NULL,
     seen integer[] NOT NULL,
     query vector(@width@),
-    u float8[]
+    u float8[],
+    list integer[]
 );
 CREATE TEMPORARY TABLE expected (number integer, best integer[]);
 
@@ -88,7 +90,7 @@ RETURNS TABLE (number integer, distance float8) LANGUAGE sql STABLE AS $$
     ORDER BY i.embedding <#> query LIMIT count
 $$;
 
--- `depth` is how many unseen items are retrieved.
+-- `depth` is how many unseen items are retrieved, unless the user has a stored list.
 CREATE OR REPLACE FUNCTION @schema@.recommend(
     user_id text, k integer DEFAULT 10, depth integer DEFAULT @depth@
 ) RETURNS TABLE (rank integer, item text, status text, source text)
@@ -106,6 +108,23 @@ BEGIN
             CASE WHEN person.id IS NULL THEN 'unknown' ELSE 'filtered_out' END, 'popular'
         FROM @schema@.items WHERE number <> ALL (coalesce(person.seen, '{}'))
         ORDER BY popular_rank LIMIT k;
+        RETURN;
+    END IF;
+
+    -- Popular items follow a stored list that is too short.
+    IF person.list IS NOT NULL THEN
+        RETURN QUERY
+        SELECT place::integer, id, 'known', 'model'
+        FROM unnest(person.list) WITH ORDINALITY AS stored (number, place)
+        JOIN @schema@.items USING (number) ORDER BY place LIMIT k;
+        fetched := cardinality(person.list);
+        IF fetched < k THEN
+            RETURN QUERY
+            SELECT fetched + (row_number() OVER (ORDER BY popular_rank))::integer, id,
+                'known', 'popular'
+            FROM @schema@.items WHERE number <> ALL (person.seen || person.list)
+            ORDER BY popular_rank LIMIT k - fetched;
+        END IF;
         RETURN;
     END IF;
 

@@ -5,6 +5,7 @@ In a shell, `python recommender.py USER...` prints a line of JSON for each user.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib.util
 import json
@@ -27,6 +28,8 @@ class Recommender:
     """`users`, `items` and `popularity` are the model's arrays, and `scoring` is its formula.
 
     In an export for FAISS, any inner-product index over the same vectors can replace `index`.
+
+    If the model is a blend of signals, those are of one signal's vectors, and `blend` ranks.
     """
 
     def __init__(self, folder: str | Path | None = None) -> None:
@@ -44,6 +47,9 @@ class Recommender:
         self.inputs: Any = None
         if "inputs" in self._arrays:
             self.inputs = _module(folder / "inputs.py").Inputs.from_arrays(self._arrays)
+        self.blend: Any = None
+        if hasattr(self.scoring, "open_blend"):
+            self.blend = self.scoring.open_blend(self._arrays)
         self.index: Any = None
         if self.about["to"] == "faiss":
             faiss = import_faiss(self.inputs and self.inputs.text_model)
@@ -70,8 +76,12 @@ class Recommender:
         return self._ids(self._top(_Query(vector, self._seen(None), self._lexical(asked)), k))
 
     def recommend_for(self, history: Any, features: Any = None, k: int = 10) -> list[str]:
-        """A new user's best items, given their items and any features by name."""
+        """A new user's best items, given their items, the latest last, and features by name."""
         _check(k)
+        if self.blend is not None:
+            return self._ids(self._for_basket(history, features, k))
+        if "lists" in self._arrays:
+            raise ValueError("This export has a list for each known user, and reads no history.")
         if self.inputs is None:
             raise ValueError("This model has a vector for each known user, and reads no history.")
         seen = np.flatnonzero(np.isin(self.item_ids, [str(each) for each in history]))
@@ -80,8 +90,31 @@ class Recommender:
 
     def top(self, row: int, k: int, depth: int | None = None) -> np.ndarray:
         """The rows of the best unseen items, for the user in that row."""
+        if "lists" in self._arrays:
+            return self._stored(row, k)
+        if self.blend is not None and (self.index is None or self.about["serving"] != "index"):
+            return self.blend.top(self.blend.history_of(row), self._seen(row), k)
         asked = self.inputs.asked[[row]] if self.inputs and self.inputs.words else None
         return self._top(_Query(self.users[row], self._seen(row), self._lexical(asked)), k, depth)
+
+    def _stored(self, row: int, k: int) -> np.ndarray:
+        """Popular items follow a list that is too short."""
+        items = self._arrays["lists"][row]
+        items = items[items >= 0]
+        if len(items) < k:
+            items = np.r_[items, _without(self._arrays["popular"], np.r_[items, self._seen(row)])]
+        return items[:k]
+
+    def _for_basket(self, history: Any, features: Any, k: int) -> np.ndarray:
+        if features:
+            raise ValueError("This model is made of signals, which read no features.")
+        items = [self._item_rows[each] for each in map(str, history) if each in self._item_rows]
+        basket = self.blend.basket(items)
+        return self.blend.top(basket, basket.items[: 0 if self.about["repeats"] else None], k)
+
+    @functools.cached_property
+    def _item_rows(self) -> dict[str, int]:
+        return {item: row for row, item in enumerate(self.item_ids)}
 
     def _top(self, query: _Query, k: int, depth: int | None = None) -> np.ndarray:
         if self.index is not None and self.about["serving"] == "index":
