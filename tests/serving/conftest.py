@@ -4,7 +4,7 @@ import pytest
 
 import smgjax
 from tests.commands import small
-from tests.serving import shop
+from tests.serving import shop, timed
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +17,20 @@ def fitted(tmp_path_factory):
         log = shop.write(place / "shop.csv")
         smgjax.fit(log, metric=metric, out=place / "run", **shop.SETTINGS | settings)
         log.unlink()
+        return place / "run"
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def blended(tmp_path_factory):
+    """A blend's fit on the log with times, not to be changed."""
+
+    @functools.cache
+    def fit(metric, **settings):
+        place = tmp_path_factory.mktemp("blend")
+        log = timed.write(place / "log.csv")
+        smgjax.fit(log, metric=metric, out=place / "run", **timed.SETTINGS | settings)
         return place / "run"
 
     return fit

@@ -29,9 +29,9 @@ def pairs():
     return [*ring, (RARE, ITEMS[12])]
 
 
-def write(path, rows=None):
+def write(path, rows=None, header=("user", "item")):
     with path.open("w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows([("user", "item"), *(rows or pairs())])
+        csv.writer(stream).writerows([header, *(rows or pairs())])
     return path
 
 

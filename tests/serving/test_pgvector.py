@@ -14,7 +14,7 @@ from smgjax.runs.model import SavedModel, write_model
 from smgjax.serving import postgres
 from tests.metrics import oracle
 from tests.serving import server as servers
-from tests.serving import shop
+from tests.serving import shop, timed
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,51 @@ def test_the_server_gives_the_models_items_and_ids_stay_text(server, fitted, met
     assert found == {each.user: (list(each.items), each.status, "popular") for each in others}
     assert {each["id"] for each in server.rows("SELECT id FROM smgjax.items")} == set(shop.ITEMS)
     assert server.rows("SELECT FROM x, public.items") == []
+
+
+def answers(server, k):
+    """Each user's items, their status, and each item's source."""
+    found = server.rows(f"""
+        SELECT id, json_agg(item ORDER BY rank) AS items, min(status),
+            json_agg(source ORDER BY rank) AS sources, json_agg(rank) AS ranks
+        FROM (SELECT id FROM smgjax.users UNION SELECT 'nobody') u, smgjax.recommend(id, {k})
+        GROUP BY id""")
+    assert all(sorted(each.pop("ranks")) == [*range(1, k + 1)] for each in found)
+    return {each.pop("id"): tuple(each.values()) for each in found}
+
+
+@pytest.mark.parametrize(
+    ("metric", "settings", "serving"),
+    [
+        (timed.EVERY_SIGNAL, {"repeats": True}, "rerank"),
+        ("z(wals(factors=8))", {}, "index"),
+        ("z(wals(-l1_distance(u, v), factors=8))", {}, "rerank"),
+        ("ease", {}, "rerank"),
+    ],
+    ids=["every signal", "indexed", "not separable", "reference"],
+)
+def test_the_server_gives_a_blends_items(server, blended, metric, settings, serving, tmp_path):
+    run = blended(metric, **settings)
+    result, agreement = load(server, run, tmp_path)
+    assert (result.agreement, agreement, result.serving) == (1, 1, serving)
+    assert ("best 200 items are stored" in result.describe()) == (serving == "rerank")
+    expected = smgjax.recommend(run, users=[*timed.USERS, shop.RARE, "nobody"]).recommendations
+    assert answers(server, 10) == {
+        each.user: (list(each.items), each.status, [each.source] * 10) for each in expected
+    }
+    nearest = "SELECT FROM smgjax.users, smgjax.nearest(query, 3) WHERE id = 'u1'"
+    assert len(server.rows(nearest)) == 3
+
+
+def test_popular_items_follow_a_stored_list(server, blended, tmp_path):
+    run, seen = blended(timed.SPARSE), {row[:2] for row in timed.rows()}
+    assert load(server, run, tmp_path, k=3, depth=5)[0].depth == 5
+    found = answers(server, 30)
+    (stranger,) = smgjax.recommend(run, users="nobody", k=1000).recommendations
+    for each in smgjax.recommend(run, users=timed.USERS, k=5).recommendations:
+        rest = [x for x in stranger.items if x not in each.items and (each.user, x) not in seen]
+        sources = ["model"] * 5 + ["popular"] * 25
+        assert found[each.user] == ([*each.items, *rest[:25]], "known", sources)
 
 
 def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitted, tmp_path):
