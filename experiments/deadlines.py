@@ -32,6 +32,7 @@ def timed(place: str, budget: float) -> dict[str, Any]:
         settings = {
             "data": source,
             **reading,
+            "method": "race",
             "encoder": encoder,
             "time_budget": budget,
             "out": out,

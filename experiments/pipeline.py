@@ -58,7 +58,7 @@ def measure(place: Path, rows: int, budget: float, database: str) -> dict[str, A
     log, run, out = place / "orders.csv", place / "run", place / "export"
     apart(write_log, log, rows)
     smgjax, psql = (sys.executable, "-m", "smgjax"), ("psql", "-XAt", f"--dbname={database}")
-    search = "search", f"--data={log}", f"--time_budget={budget}", f"--out={run}"
+    search = "search", "--method=race", f"--data={log}", f"--time_budget={budget}", f"--out={run}"
     export = "export", run, "--to=pgvector", "--schema=pipeline", f"--out={out}"
     steps = [
         timed("smgjax search", *smgjax, *search),

@@ -49,7 +49,7 @@ def verdict(arena: Arena, case: str, seed: int, out: Path, **flags: Any) -> dict
     dataset = redrawn(arena.dataset, seed) if case == "redrawn" else arena.dataset
     settings = arena.training | flags | {"seed": seed, "known_starts": case != "random-starts"}
     result = smgjax.search(
-        dataset, out=out, shared_trainings=arena.store, progress=False, **settings
+        dataset, out=out, method="race", shared_trainings=arena.store, progress=False, **settings
     )
     assert result.verdict is not None
     return {

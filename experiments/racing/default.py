@@ -1,4 +1,4 @@
-"""`smgjax search` as a user runs it."""
+"""`smgjax search --method=race` as a user runs it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,5 +8,5 @@ from experiments.core.sources import source
 
 
 def search(data: str, out: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    found = smgjax.search(source(data), out=out, **settings).to_dict()
+    found = smgjax.search(source(data), out=out, method="race", **settings).to_dict()
     return {"settings": settings, "result": found | {"out": out.name}}

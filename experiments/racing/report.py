@@ -99,7 +99,8 @@ def draw(results: Path) -> None:
 
 def default(results: Path) -> str:
     def command(cell: dict[str, Any]) -> str:
-        return f"**`smgjax search --data={cell['result']['data']} {_flags(cell['settings'])}`**"
+        flags = _flags({"method": "race", "data": cell["result"]["data"]} | cell["settings"])
+        return f"**`smgjax search {flags}`**"
 
     blocks = (searched(command(cell), cell) for cell in _cells(results, "default"))
     return "\n\n".join(blocks) or markdown([])

@@ -19,7 +19,7 @@ ES = TRAINING | {
     "verdict": False,
 }
 RACE = TRAINING | {"population": 8, "generations": 2, "proxy_epochs": 1, "loss": "bpr", "seeds": 2}
-RACE |= {"rate": 0.02, "finalists": 2}
+RACE |= {"method": "race", "rate": 0.02, "finalists": 2}
 
 
 def write_log(path, seed=0):

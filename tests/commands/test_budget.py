@@ -13,7 +13,7 @@ import smgjax
 from smgjax.cli.main import main
 from smgjax.deadlines import unhurried
 from smgjax.progress import Progress
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.registry import REFERENCES
 from smgjax.training.schedules import Cores
 from tests.commands import small
 
@@ -90,15 +90,15 @@ def test_a_slow_setting_that_ends_too_late_for_its_test_does_not_cost_the_verdic
 
 
 def test_a_reference_that_ends_too_late_for_its_test_is_left_out(log, tmp_path, clock, monkeypatch):
-    ease = SIGNALS["ease"]
+    ease = REFERENCES["ease"]
 
-    def slow(holdout, tick, **settings):
+    def slow(data, **settings):
         for second in range(5):
-            tick(second / 5)
+            data.tick(second / 5)
             clock.seconds += 1
-        return ease.fit(holdout, unhurried, **settings)
+        return ease.fit(dataclasses.replace(data, tick=unhurried), **settings)
 
-    monkeypatch.setitem(SIGNALS, "ease", dataclasses.replace(ease, fit=slow))
+    monkeypatch.setitem(REFERENCES, "ease", dataclasses.replace(ease, fit=slow))
     result = smgjax.search(log, out=tmp_path, time_budget=20, **RACE)
     assert [each.status for each in result.references if each.metric == "ease"] == ["skipped"]
     assert result.winner.test and clock.seconds <= 21

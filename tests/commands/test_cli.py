@@ -71,7 +71,7 @@ def test_text_output_ends_in_the_verdict(log, race_run, capsys):
         (["search", "--population"], "population"),
         (["search", "--population=0"], "--population must be at least 1"),
         (["search", "--time-budget=-1"], "--time_budget must be above 0"),
-        (["search", "--method=magic"], "one of race, es"),
+        (["search", "--method=magic"], "one of blend, race, es"),
         (["search", "--encoder=gcn"], "Choose from: mf, lightgcn"),
         (["search", "--data=missing.csv"], "missing.csv"),
         (["search", "--start_from=nowhere"], "not a run folder"),

@@ -11,7 +11,7 @@ from smgjax.datasets.load import load
 from smgjax.runs.model import read_model
 from tests.commands import small
 
-RACE = small.RACE | {"method": "race", "verdict": False}
+RACE = small.RACE | {"verdict": False}
 GERMAN = {
     "queries": {f"q{n}": f"Häusern{' und' * n}" for n in range(5)},
     "documents": {"d0": "Haus", "d1": "Baum und Strauch"},

@@ -12,7 +12,7 @@ from smgjax.datasets.parts import Candidates, Vectors
 from smgjax.datasets.retrieval.texts import Texts
 from smgjax.metrics import language
 from smgjax.metrics.parsing import parse
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.registry import REFERENCES
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Job, fit_all
 from smgjax.training.judging import top_items
@@ -70,7 +70,7 @@ def test_weights_learn_on_a_log_with_frozen_vectors():
 def test_a_log_with_texts_has_bm25_beside_its_models_and_without_its_seen_items():
     sides = ([f"group{each % 4}" for each in range(count)] for count in (60, 48))
     holdout = dataclasses.replace(communities(), texts=Texts(*sides, "none"))
-    assert not any(signal.unsuited(holdout) for signal in SIGNALS.values())
+    assert not any(signal.unsuited(holdout) for signal in REFERENCES.values())
     # A group has 12 items, of which a user has seen 6.
     assert judged("bm25", holdout, 6).per_user["recall@6"].min() == 1
 

@@ -15,7 +15,7 @@ from smgjax.training.search_space import SearchSpace
 
 SETUP = types.SimpleNamespace(
     candidate=lambda metric: (
-        Candidate(metric, settings=tuple(signal_of(metric).settings.items()))
+        Candidate(metric, settings=tuple(signal_of(metric).defaults.items()))
         if signal_of(metric)
         else Candidate(metric, "bpr", 0.02, 1e-3)
     ),
