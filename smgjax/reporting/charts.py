@@ -60,7 +60,7 @@ class Chart(NamedTuple):
     end: float
 
 
-def progress_chart(timeline: Sequence[Moment]) -> Chart | None:
+def progress_chart(timeline: Sequence[Moment], step: str = "generation") -> Chart | None:
     """The best fitness so far, against the search's time."""
     if not timeline:
         return None
@@ -69,7 +69,7 @@ def progress_chart(timeline: Sequence[Moment]) -> Chart | None:
     dots: list[Dot] = []
     for each in timeline:
         if each.fitness is not None and (not dots or each.fitness > dots[-1].y):
-            title = f"{each.fitness:.4f} in generation {each.generation}: {each.metric}"
+            title = f"{each.fitness:.4f} in {step} {each.generation}: {each.metric}"
             dots.append(Dot(each.seconds / length, each.fitness, title))
     x, y = axis_over([0, seconds / length]), axis_over([dot.y for dot in dots] or [0])
     return Chart(x, y, f"Search time, in {unit}", dots, [], seconds / length)

@@ -45,6 +45,10 @@ class Contents:
     result: SearchResult | None
     superseded: SearchResult | None
 
+    @property
+    def blend(self) -> bool:
+        return self.config.settings["method"] == "blend"
+
 
 def read_contents(path: Path) -> Contents:
     """It takes no lock: each file is replaced whole, so a running search can be read."""

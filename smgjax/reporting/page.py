@@ -8,6 +8,7 @@ import importlib.resources
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -21,7 +22,7 @@ from smgjax.reporting.contents import Contents, Row, read_contents
 from smgjax.runs import files, folder
 from smgjax.runs.record import Record
 from smgjax.runs.results import surrogate_facts
-from smgjax.runs.tables import collapses, shown_tree, trained_with, typeset
+from smgjax.runs.tables import collapses, copyable, shown_tree, trained_with, typeset
 
 REPORT = "report.html"
 MOST_ROWS = 50_000
@@ -30,6 +31,9 @@ _NOUNS = {
     False: {"user": "user", "users": "users", "item": "item", "things": "items"},
     True: {"user": "query", "users": "queries", "item": "document", "things": "documents"},
 }
+_CHARTED = 0.8
+"""The share of the best fitness below which a blend's charts leave a formula out."""
+_OF_TRAINING = ("loss", "rate", "l2", "epochs")
 _MARK = b'<meta name="generator" content="smgjax">'
 
 
@@ -71,17 +75,25 @@ def render(contents: Contents, operators: Sequence[Operator] = ()) -> str:
     """The same folder always gives the same page."""
     config, result, progress = contents.config, contents.result, contents.progress
     headline = standings.headline(contents)
-    tree = shown_tree(headline.metric, operators) if headline.metric else None
+    blend, step = contents.blend, "step" if contents.blend else "generation"
+    tree = shown_tree(headline.metric, operators) if headline.metric and not blend else None
+    best = progress.timeline[-1].fitness if progress.timeline else 0
+    floor = _CHARTED * best if blend else 0
+    timeline = [each for each in progress.timeline if each.fitness is None or each.fitness >= floor]
+    charted = [row for row in contents.candidates if (row.fitness or 0) >= floor]
     script = _asset("candidates.js")
     parts = {
+        "blend": blend,
+        "step": step,
         "headline": headline,
         "tree": tree and drawing.draw(tree),
         "verdict": result and result.verdict,
+        "gains": standings.blend_gains(contents),
         "tuned": standings.tuned_standings(result) if result else [],
         "untuned": standings.untuned_standings(result) if result else [],
-        "over_time": charts.progress_chart(progress.timeline),
-        "by_size": charts.size_chart(progress.front, contents.candidates),
-        "table": {"columns": Row._fields, "rows": contents.candidates[:MOST_ROWS]},
+        "over_time": charts.progress_chart(timeline, step),
+        "by_size": charts.size_chart(progress.front, charted),
+        "table": _table(contents),
         "command": reproducing.command(config),
         "resuming": reproducing.command(config, out=str(contents.path)),
         "evaluating": result and reproducing.evaluation(config, result),
@@ -95,6 +107,12 @@ def render(contents: Contents, operators: Sequence[Operator] = ()) -> str:
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
     return _environment().get_template("page.html").render(vars(contents) | parts)
+
+
+def _table(contents: Contents) -> dict[str, Any]:
+    columns = [name for name in Row._fields if not (contents.blend and name in _OF_TRAINING)]
+    rows = [[getattr(row, name) for name in columns] for row in contents.candidates[:MOST_ROWS]]
+    return {"columns": columns, "rows": rows}
 
 
 def _asset(name: str) -> str:
@@ -115,10 +133,12 @@ def _environment() -> jinja2.Environment:
         "score": "{:.4f}".format,
         "signed": lambda value: f"{value:+.4f}".replace("-", "−"),
         "thousands": "{:,.0f}".format,
+        "amount": lambda value: f"{value:,.1f}" if value >= 0.1 else "under 0.1",
         "percent": "{:.1%}".format,
         "quoted": lambda value: shlex.quote(str(value)),
         "abridged": abridged,
         "collapses": collapses,
+        "copyable": copyable,
         "ndcg": ndcg,
         "surrogate_facts": surrogate_facts,
         "trained_with": trained_with,
@@ -126,6 +146,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "gain_axis": charts.gain_axis,
         "RARE_SHARE": RARE_SHARE,
+        "CHARTED": _CHARTED,
         "MOST_DOTS": charts.MOST_DOTS,
         "BOX_HEIGHT": drawing.HEIGHT,
     }

@@ -13,12 +13,14 @@ from smgjax.searching.config import SearchConfig, method_defaults
 from smgjax.training.config import TrainingConfig
 
 _ALWAYS = ("method", "encoder", "dimensions", "k", "seed")
+_ALWAYS_IN_BLEND = ("method", "k", "seed")
 _COMPONENTS = ("method", "operators", "encoder", "loss")
+_OWN = "FILE.py:NAME"
 
 
 def command(config: RunConfig, out: str | None = None) -> str:
     """A shell command or, if the data was handed over in Python, a call."""
-    settings = _settings(config) | ({} if out is None else {"out": out})
+    settings = _with_signals(config, _settings(config)) | ({} if out is None else {"out": out})
     return _spelled("search", config, settings)
 
 
@@ -29,9 +31,22 @@ def evaluation(config: RunConfig, result: SearchResult) -> str:
     tuned: dict[str, Any] = {**settings_flags(result.winner)}
     if "#" in (config.settings["loss"] or ""):
         tuned.pop("loss", None)
-    if result.verdict:  # It trains under the fast recipe, whatever the search itself used.
+    if result.verdict and not result.blend:  # A verdict trains under the fast recipe in any method.
         tuned["recipe"] = "fast"
     return _spelled("evaluate", config, shared | tuned | {"metric": result.winner.metric})
+
+
+def _with_signals(config: RunConfig, settings: dict[str, Any]) -> dict[str, Any]:
+    """The user's own signals among `signals`, where a run folder has them among `operators`."""
+    if not (names := settings.get("signals")):
+        return settings
+    own = [each.partition("#")[0] for each in config.settings["operators"]]
+    signals = [_OWN if name in own else name for name in names]
+    moved = {
+        "signals": signals if config.source in IN_MEMORY else ",".join(signals),
+        "operators": [_OWN for name in own if name not in names],
+    }
+    return {name: value for name, value in (settings | moved).items() if value != []}
 
 
 def _spelled(command: str, config: RunConfig, settings: dict[str, Any]) -> str:
@@ -44,8 +59,14 @@ def _spelled(command: str, config: RunConfig, settings: dict[str, Any]) -> str:
 
 def own_components(config: RunConfig) -> list[str]:
     """Such as `operator lorentz`. A run folder keeps their names, and never says where they are."""
+
+    def called(kind: str, name: str) -> str:
+        if kind == "operators":
+            kind = "signal" if name in config.settings.get("signals", ()) else "operator"
+        return f"{kind} {name}"
+
     return [
-        f"{kind.removesuffix('s') if kind == 'operators' else kind} {each.partition('#')[0]}"
+        called(kind, each.partition("#")[0])
         for kind in _COMPONENTS
         for each in _listed(config.settings[kind])
         if "#" in (each or "")
@@ -60,13 +81,21 @@ def _settings(config: RunConfig) -> dict[str, Any]:
         for each in (SearchConfig, TrainingConfig, DataConfig)
         for field in dataclasses.fields(each)
     }
-    defaults |= method_defaults(saved["method"]) | {"operators": [], "keep": []}
+    defaults |= {"operators": [], "keep": [], "signals": []}
     plan = config.plan or {}  # A stored one may not say whether the budget alone ended the loop.
-    open_ended = plan.get("open_ended", saved["generations"] != plan["generations"])
-    if saved["time_budget"] and not open_ended:
-        defaults["generations"] = None  # Left out, the budget would choose them.
+    always: tuple[str, ...] = _ALWAYS
+    if saved["method"] == "blend":  # Its settings are saved as they were given.
+        always = (*_ALWAYS_IN_BLEND, *["encoder"] * bool(plan.get("named_encoder")))
+        defaults |= {"recipe": "fast", "encoder": saved["encoder"]}
+        if config.data["synthetic"]:  # The demo has a default of its own.
+            defaults["dimensions"] = None
+    else:
+        defaults |= method_defaults(saved["method"])
+        open_ended = plan.get("open_ended", saved["generations"] != plan["generations"])
+        if saved["time_budget"] and not open_ended:
+            defaults["generations"] = None  # Left out, the budget would choose them.
     names = [
-        *_ALWAYS,
+        *always,
         *(name for name in defaults if saved.get(name, defaults[name]) != defaults[name]),
     ]
     return {name: _unnamed(saved[name]) if name in _COMPONENTS else saved[name] for name in names}
@@ -75,7 +104,7 @@ def _settings(config: RunConfig) -> dict[str, Any]:
 def _unnamed(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_unnamed, value))
-    return "FILE.py:NAME" if "#" in value else value
+    return _OWN if "#" in value else value
 
 
 def _flags(settings: dict[str, Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from smgjax.ranking.measures import ndcg
 from smgjax.reporting.contents import Contents
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import trained_with
-from smgjax.verdict.records import Evaluation
+from smgjax.verdict.records import Comparison, Evaluation
 
 _BADGES = {"better": "Better", "no_difference": "No difference", "worse": "Worse on test"}
 
@@ -36,6 +36,8 @@ class Standing(NamedTuple):
 def headline(contents: Contents) -> Headline:
     if (result := contents.result) is None:
         return _unfinished(contents)
+    if contents.blend:
+        return _of_blend(contents, result)
     winner, verdict = result.winner, result.verdict
     shown = winner.learned or winner.metric, trained_with(winner)
     if verdict is None:
@@ -51,18 +53,59 @@ def headline(contents: Contents) -> Headline:
     if verdict.outcome == "better":
         title, role = "Use this formula", "The winner"
     else:
-        usual = "cosine" if contents.config.data["retrieval"] else "the dot product"
-        own = contents.config.settings["against"] is not None
-        title = "Keep the formula that you have" if own else f"Keep {usual}"
-        won = winner.metric == verdict.baseline
-        role = "The baseline, which won" if won else "Best on validation, but not recommended"
+        title, role = _keeping(contents, won=winner.metric == verdict.baseline)
     badge = "No one to judge by" if verdict.warm_users == 0 else _BADGES[verdict.outcome]
     return Headline(verdict.outcome, badge, title, verdict.sentences, role, *shown)
 
 
+def _keeping(contents: Contents, *, won: bool) -> tuple[str, str]:
+    """The title, and the winner's role."""
+    usual = "cosine" if contents.config.data["retrieval"] else "the dot product"
+    own = contents.config.settings["against"] is not None
+    title = "Keep the formula that you have" if own else f"Keep {usual}"
+    return title, "The baseline, which won" if won else "Best on validation, but not recommended"
+
+
+def _of_blend(contents: Contents, result: SearchResult) -> Headline:
+    metric, verdict, best = result.winner.metric, result.verdict, "Best on validation"
+    if verdict is None:
+        sentence = "This search ran with --noverdict, so it does not say what to use."
+        return Headline("open", "No verdict", "The best formula", (sentence,), best, metric)
+    sentences = verdict.sentences
+    if result.blend and len(result.blend.terms) > 1:  # It is too long to read in a sentence.
+        sentences = tuple(each.replace(metric, "this blend") for each in sentences)
+    if _baseline(result) is None:
+        return Headline("open", "Out of time", "Use this for now", sentences, best, metric)
+    title, role = "Use this formula", "The winner"
+    if verdict.outcome != "better":
+        title, role = _keeping(contents, won=metric == verdict.baseline)
+    return Headline(verdict.outcome, _BADGES[verdict.outcome], title, sentences, role, metric)
+
+
+def blend_gains(contents: Contents) -> list[tuple[str, Comparison]]:
+    """A blend search's winner against its baseline and its best single signal, by their names."""
+    result = contents.result
+    if not contents.blend or result is None or (verdict := result.verdict) is None:
+        return []
+    own = contents.config.settings["against"] is not None
+    name, gains = "your formula" if own else "the tuned dot product", []
+    single = verdict.single
+    if single and single.baseline == verdict.baseline:
+        name, single = f"{name}, which is the best single signal", None
+    if result.winner.comparison:
+        gains.append((name, result.winner.comparison))
+    return gains + ([("the best single signal", single)] if single else [])
+
+
 def _unfinished(contents: Contents) -> Headline:
     timeline, planned = contents.progress.timeline, contents.progress.planned
-    if timeline:
+    if contents.blend:
+        so_far = (
+            f"The search has tried {len(contents.candidates):,} of its formulas on validation. "
+            "Nothing has been tested yet, so the best so far may not beat the baseline."
+        )
+        sentences = [so_far if timeline else "The search has not scored its first signal."]
+    elif timeline:
         of = f" of {planned:,}" * (not contents.config.settings["time_budget"])
         sentences = [
             f"The search has finished generation {timeline[-1].generation:,}{of}. "
@@ -76,28 +119,32 @@ def _unfinished(contents: Contents) -> Headline:
         ending = (
             earlier.verdict.sentences[0] if earlier.verdict else f"{earlier.winner.metric} won."
         )
-        sentences.append(
-            f"It continues one that ended at generation {earlier.progress.planned:,}: {ending}"
-        )
+        at = f" at generation {earlier.progress.planned:,}" * (not contents.blend)
+        sentences.append(f"It continues one that ended{at}: {ending}")
     best = timeline[-1].metric if timeline else None
     return Headline("open", "Unfinished", "No verdict yet", tuple(sentences), "Best so far", best)
 
 
 def tuned_standings(result: SearchResult) -> list[Standing]:
-    """The contenders by validation, and then the reference models, which have no interval."""
-    if (verdict := result.verdict) is None:
+    """The contenders by validation, and then the reference models, which have no interval.
+
+    In a blend search those are the other signals, and each that was tested has one.
+    """
+    if result.verdict is None and not result.blend:
         return []
-    baseline = next(each for each in result.contenders if each.metric == verdict.baseline)
+    baseline, single = _baseline(result), result.verdict and result.verdict.single
 
     def contender(each: Evaluation) -> Standing:
         role = "baseline" if each == baseline else "winner" if each == result.winner else ""
+        if not role and single and each.metric == single.baseline:
+            role = "best single signal"
         if (found := each.comparison) is None:
             return Standing(each, role)
         return Standing(each, role, found.gain, found.interval, found.outcome)
 
     def reference(each: Evaluation) -> Standing:
-        comparable = each.test and baseline.test
-        gain = ndcg(each.test) - ndcg(baseline.test) if comparable else None
+        base = baseline and baseline.test
+        gain = ndcg(each.test) - ndcg(base) if each.test and base else None
         return Standing(each, "reference", gain)
 
     def by_validation(evaluations: tuple[Evaluation, ...]) -> list[Evaluation]:
@@ -105,8 +152,16 @@ def tuned_standings(result: SearchResult) -> list[Standing]:
 
     return [
         *map(contender, by_validation(result.contenders)),
-        *map(reference, by_validation(result.references)),
+        *map(contender if result.blend else reference, by_validation(result.references)),
     ]
+
+
+def _baseline(result: SearchResult) -> Evaluation | None:
+    """A blend search may have had no time for one. With no verdict, its comparisons name it."""
+    rows = *result.contenders, *result.references
+    compared = result.verdict or next((each.comparison for each in rows if each.comparison), None)
+    named = compared and compared.baseline
+    return next((each for each in result.contenders if each.metric == named), None)
 
 
 def untuned_standings(result: SearchResult) -> list[Standing]:

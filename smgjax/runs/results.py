@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from tabulate import tabulate
 
 from smgjax.metrics.printing import ELIDED, abridged
 from smgjax.runs.record import Record
-from smgjax.runs.tables import settings_flags, to_html, to_rows, typeset
+from smgjax.runs.tables import copyable, settings_flags, to_html, to_rows, typeset
 from smgjax.training.resources import Route
 from smgjax.verdict.records import BlendFacts, Evaluation, Verdict
 
@@ -124,12 +124,14 @@ class SearchResult(Record):
     def _repr_html_(self) -> str:
         """The result in a notebook: the verdict, the winner typeset, and a table."""
         winner = Markup('Best on validation: <span style="font-size: 1.4em">{}</span>')
-        return _for_notebook(
-            *(self.verdict.sentences if self.verdict else ["No verdict: nothing was tuned."]),
-            winner.format(typeset(self.winner.learned or self.winner.metric)),
-            to_html([*self.contenders, *self.references] or self.finalists),
-            self._title(),
-        )
+        shown = [winner.format(typeset(self.winner.learned or self.winner.metric))]
+        tables = [to_html([*self.contenders, *self.references] or self.finalists)]
+        unjudged = "No verdict." if self.blend else "No verdict: nothing was tuned."
+        if self.blend:
+            shown.append(copyable(self.winner.metric))
+            tables += [Markup(_blend_terms(self.blend, "html")), escape(_blend_costs(self.blend))]
+        sentences = self.verdict.sentences if self.verdict else [unjudged]
+        return _for_notebook(*sentences, *shown, *filter(None, tables), self._title())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -173,9 +175,17 @@ def _how_to_copy(winner: Evaluation) -> list[str]:
 
 
 def _blend_facts(facts: BlendFacts) -> str:
+    return "\n\n".join(filter(None, [_blend_terms(facts, "simple"), _blend_costs(facts)]))
+
+
+def _blend_terms(facts: BlendFacts, layout: str) -> str:
     rows = [(f"{x.weight:g}", x.term, f"{x.adds:+.4f}") for x in facts.terms if x.adds is not None]
-    terms = tabulate(rows, ("weight", "term", "adds on validation"), disable_numparse=True)
-    return f"{terms}\n\n" * bool(rows) + (
+    headers = "weight", "term", "adds on validation"
+    return tabulate(rows, headers, layout, disable_numparse=True) if rows else ""
+
+
+def _blend_costs(facts: BlendFacts) -> str:
+    return (
         f"The winner takes {facts.fit_seconds:,.1f} s to fit, holds {facts.megabytes:,.1f} MB, and "
         f"ranks for {facts.users_per_second:,.0f} users a second."
     )

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
@@ -10,6 +11,7 @@ from tabulate import tabulate
 
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend, terms_of
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import abridged, to_latex
 from smgjax.metrics.scaling import split_scale
@@ -70,11 +72,27 @@ def _row(evaluation: Evaluation) -> dict[str, str]:
 
 
 def to_html(evaluations: Sequence[Evaluation]) -> Markup:
+    """A blend is text here, since two may differ in their settings alone."""
+
+    def formula(metric: str) -> Markup:
+        tree = shown_tree(metric)
+        return copyable(metric) if tree and is_blend(tree) else typeset(metric)
+
     rows = [
-        {escape(name): (typeset if name == "metric" else escape)(row[name]) for name in row}
+        {escape(name): (formula if name == "metric" else escape)(row[name]) for name in row}
         for row in to_rows(evaluations)
     ]
     return Markup(tabulate(rows, "keys", "unsafehtml", disable_numparse=True))
+
+
+def copyable(metric: str) -> Markup:
+    """A formula's text, whose lines break between its terms before they break within one."""
+    terms: list[str] = []
+    for part in re.split(r" (?=[+-] )", metric):
+        within = terms and terms[-1].count("(") > terms[-1].count(")")
+        terms.append(f"{terms.pop()} {part}" if within else part)
+    span = Markup('<span style="display: inline-block; text-align: left">{}</span>')
+    return Markup("<code>{}</code>").format(Markup(" ").join(map(span.format, terms)))
 
 
 def shown_tree(metric: str, operators: Sequence[Operator] = ()) -> Tree | None:
@@ -83,25 +101,44 @@ def shown_tree(metric: str, operators: Sequence[Operator] = ()) -> Tree | None:
         tree = parse(metric, [*operators, *stand_ins(metric, operators)])
     except SmgjaxError:
         return None
-    return tree if tree.children else None
+    return tree if tree.children or tree.settings else None
 
 
 def typeset(metric: str, operators: Sequence[Operator] = ()) -> Markup:
-    """A formula as MathML, which a browser lays out with no script. Anything else is text."""
+    """A formula as MathML, which a browser lays out with no script. Anything else is text.
+
+    A blend is without its signals' settings, and has an element for each term, so that it wraps.
+    """
     from latex2mathml.converter import convert_to_element
 
     if (tree := shown_tree(metric, operators)) is None:
         return escape(metric)
+    pieces = _terms(tree) if is_blend(tree) else [(abridged(metric), _signed_latex(tree))]
+    try:
+        converted = [(label, convert_to_element(latex)) for label, latex in pieces]
+    except Exception:  # A user's LaTeX may be wrong, and the converter's errors share no base.
+        return escape(metric)
+    math = Markup('<math displaystyle="true" aria-label="{}">{}</math>')
+    return Markup(" ").join(
+        math.format(label, Markup().join(map(_markup, element))) for label, element in converted
+    )
+
+
+def _signed_latex(tree: Tree) -> str:
     scale, rest = split_scale(tree)
     if scale < 0 and scale != -1:  # With its sign in front, the factor needs no brackets.
         tree = op.NEGATE(op.TIMES(op.NUMBER(constant=-scale), rest))
-    try:
-        parts = Markup().join(map(_markup, convert_to_element(to_latex(tree))))
-    except Exception:  # A user's LaTeX may be wrong, and the converter's errors share no base.
-        return escape(metric)
-    return Markup('<math displaystyle="true" aria-label="{}">{}</math>').format(
-        abridged(metric), parts
-    )
+    return to_latex(tree)
+
+
+def _terms(blend: Tree) -> list[tuple[str, str]]:
+    """The text and the LaTeX of each, with its sign."""
+    found: list[tuple[str, str]] = []
+    for weight, tree in terms_of(blend):
+        term = tree if abs(weight) == 1 else op.TIMES(op.NUMBER(constant=abs(weight)), tree)
+        sign = "-" if weight < 0 else "+" * bool(found)
+        found.append((f"{sign} {term}".lstrip(), (sign and rf"{sign} \,") + to_latex(term)))
+    return found
 
 
 def _markup(element: Element) -> Markup:

@@ -1,12 +1,24 @@
 """The search that the reports describe, and ways to change what its folder holds."""
 
+import html
 import json
+import re
 
 from tests.commands import small
 
 NAME = "<img src=x onerror=alert(1)> {{ 7 * 7 }} it's $HOME"
 HOPELESS = "dot(u, ones) * dot(v, ones)"
 SETTINGS = small.RACE | {"finalists": 1, "rate": 0.02, "against": HOPELESS, "seeds": 5}
+
+
+def source(run):
+    return (run / "report.html").read_text("utf-8")
+
+
+def text_of(run, selector):
+    """The text of the first element whose opening tag holds that."""
+    found = re.search(rf"<(\w+)[^<>]*?{selector}[^<>]*>(.*?)</\1>", source(run), re.S)
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", found[2])).split())
 
 
 def change(path, **fields):

@@ -1,6 +1,4 @@
-import html
 import json
-import re
 import shlex
 import subprocess
 
@@ -13,17 +11,7 @@ from smgjax.cli.main import run as command_line
 from smgjax.progress import Progress
 from smgjax.reporting import charts, page
 from tests.commands import small
-from tests.reporting.runs import SETTINGS, change
-
-
-def text_of(run, selector):
-    """The text of the first element whose opening tag holds that."""
-    found = re.search(rf"<(\w+)[^<>]*?{selector}[^<>]*>(.*?)</\1>", source(run), re.S)
-    return " ".join(html.unescape(re.sub("<[^>]*>", "", found[2])).split())
-
-
-def source(run):
-    return (run / "report.html").read_text("utf-8")
+from tests.reporting.runs import SETTINGS, change, source, text_of
 
 
 def test_the_command_writes_the_page_that_the_search_left(judged, tmp_path, capsys):
