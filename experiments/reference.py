@@ -18,6 +18,10 @@ _SECTION = re.compile(r"\n\n(Args|Attributes|Returns|Example):\n")
 _ENTRY = re.compile(r"^    (\S+): (.*(?:\n {8}.*)*)", re.M)
 _ONLY = {
     "Operator": ("name", "inputs", "output", "apply", "latex", "constant", "expand"),
+    "Signal": (
+        *("name", "fit", "score", "embed", "settings"),
+        *("starts", "history", "unsuited", "cost"),
+    ),
     "Interactions": ("users", "items", "pair_users", "pair_items", "starts"),
     "Tree": ("kind", "size", "walk()", "graft()"),
 }

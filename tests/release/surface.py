@@ -12,7 +12,7 @@ from smgjax.cli.flags import fields_of
 from smgjax.settings import plain_type
 
 PROMISED = Path(__file__).with_name("surface.json")
-_BUILT_BY_USERS = ("Operator", "Loss", "Lookup")
+_BUILT_BY_USERS = ("Operator", "Loss", "Lookup", "Signal")
 _TAUGHT = (
     "metrics.parsing.parse",
     "metrics.printing.to_text",
