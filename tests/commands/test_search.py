@@ -55,7 +55,7 @@ def test_the_papers_settings_are_the_defaults():
     config = smgjax.searching.config.SearchConfig(method="es").completed()
     assert (config.population, config.generations, config.mutation_ratio) == (50, 100, 0.7)
     assert (config.proxy_epochs, config.mec, config.language) == (10, True, "paper")
-    assert tuple(METHODS) == METHOD_NAMES
+    assert ("blend", *METHODS) == METHOD_NAMES
 
 
 @pytest.mark.parametrize("settings", [small.ES, small.RACE], ids=["es", "race"])

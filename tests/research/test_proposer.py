@@ -175,7 +175,7 @@ HALF = Operator("half", (Kind.VECTOR,), Kind.VECTOR, lambda a: a / 2)
 @pytest.mark.parametrize(
     ("proposer", "message"),
     [
-        (3, r"one of race, .* or a proposer .* This int has no init\(rng\)"),
+        (3, r"one of blend, race, .* or a proposer .* This int has no init\(rng\)"),
         ("mine.py", "Expected FILE.py:NAME"),
         (changed(tell=None), r"Mine has no tell\(state, formulas, fitness\)"),
         (changed(init=lambda self: 0), r"Mine.init is called as init\(rng\), but it takes \(\)"),
