@@ -72,7 +72,8 @@ def table(results: Path) -> str:
             result = EvaluateResult.from_dict(cell["result"])
             (row,) = to_rows(result.results)
             metric = row.pop("metric")
-            shown = {"model": title, "formula": f"`{metric}`" * ("(" in metric), **row}
+            shown = {"model": title, "formula": f"`{metric}`" * ("(" in metric)}
+            shown |= {"trained with": "", **row}
             tables.setdefault(result.data, []).append(shown)
     blocks = (f"**{data}**\n\n{markdown(rows)}" for data, rows in tables.items())
     return "\n\n".join(blocks) or markdown([])
