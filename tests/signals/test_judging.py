@@ -89,8 +89,7 @@ def test_a_saved_signal_serves_known_users_and_new_histories_as_numpy_does(log, 
         (found,) = smgjax.recommend(tmp_path, k=4, **asked).recommendations
         assert found.scores == pytest.approx(np.sort(scores)[::-1][:4], rel=1e-4)
         assert found.items[0] == data.item_ids[scores.argmax()]
-    with pytest.raises(smgjax.SmgjaxError, match="an export takes a formula of vectors"):
-        smgjax.export(tmp_path)
+    assert smgjax.export(tmp_path).agreement == 1
 
 
 def test_popularity_is_fitted_without_training_and_can_be_exported(log, tmp_path, monkeypatch):
