@@ -70,8 +70,7 @@ def compact(matrix: Any) -> csr_array:
 
 def product(a: csr_array, b: csr_array | NDArray[np.floating]) -> Floats:
     """a · b, dense."""
-    if a.shape[1] != b.shape[0]:
-        raise ValueError(f"A matrix of {a.shape} cannot be multiplied by one of {b.shape}.")
+    _check_inner(a, b)
     if not is_native():
         found = compact(a) @ b
         return _floats(found.toarray() if isinstance(found, csr_array) else found)
@@ -89,6 +88,7 @@ def strongest(a: csr_array, b: csr_array, count: int, diagonal: int = 0) -> csr_
 
     Row i leaves out column `diagonal + i`. The lower column wins a tie.
     """
+    _check_inner(a, b)
     count = min(count, b.shape[1])
     columns = np.full((a.shape[0], count), -1, np.int32)
     values, b = np.zeros(columns.shape, np.float32), compact(b)
@@ -156,6 +156,11 @@ def call(name: str, *arguments: Any) -> None:
 
     if build.function(name)(*map(to_c, arguments)):
         raise MemoryError
+
+
+def _check_inner(a: Any, b: Any) -> None:
+    if a.shape[1] != b.shape[0]:
+        raise ValueError(f"A matrix of {a.shape} cannot be multiplied by one of {b.shape}.")
 
 
 def _best(scores: Floats, ties: NDArray[np.integer], count: int) -> NDArray[np.intp]:

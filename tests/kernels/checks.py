@@ -20,6 +20,7 @@ from smgjax.models import adam
 from smgjax.models.interactions import to_interactions
 from smgjax.models.propagation import propagate
 from smgjax.models.sampler import Sampler
+from tests.kernels import host_checks
 from tests.metrics import oracle
 from tests.ranking.oracle import assert_ranks, random_world
 
@@ -209,6 +210,7 @@ def main():
     check_random_scores(20, score_inputs(7, 19, 3))
     check_top_k([EVERY_PRIMITIVE, *oracle.random_trees(10)], 7, 131, 5, 4)
     check_top_k([EVERY_PRIMITIVE], 515, 33, 16, 33)
+    host_checks.check_all()
     library = build._loaded()
     print(library.smgjax_lanes(), library._name)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from smgjax.kernels import build
+from tests.signals.conftest import either_route  # noqa: F401
 
 
 @pytest.fixture
