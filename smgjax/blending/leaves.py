@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -91,20 +91,31 @@ class Leaf:
     def cost(self, size: Size) -> Cost:
         return self.signal.cost(size, **self.fit_settings)
 
-    def fit(self, data: Holdout, tick: Tick = unhurried) -> Arrays:
+    def refuse_unsuited(self, data: Holdout) -> None:
         if reason := self.signal.unsuited(data):
             raise UnfitError(f"{self.signal.name} cannot be fitted: {reason}.")
+
+    def fit(self, data: Holdout, tick: Tick = unhurried) -> Arrays:
+        self.refuse_unsuited(data)
         needed = self.cost(Size.of(data.train)).bytes + 40 * BLOCK_FLOATS
         if needed > (usable := resources.usable_host_bytes()):
             shortfall = resources.shortfall(needed, usable)
             raise UnfitError(f"{self.tree} cannot be fitted: it {shortfall}.")
         with blamed(f"Fitting the signal {self.signal.name}", unless=DeadlineError):
             arrays = self.signal.fit(Observed.of(data, tick), **self.fit_settings)
+            if not isinstance(arrays, Mapping):
+                raise TypeError(f"it must give arrays by name, not a {type(arrays).__name__}")
             arrays = {
                 n: sparse.compact(x) if issparse(x) else np.asarray(x) for n, x in arrays.items()
             }
         if odd := [name for name, each in arrays.items() if each.dtype.kind not in "biuf"]:
             raise SmgjaxError(f"The signal {self.signal.name} gave {odd[0]}, which is no numbers.")
+        shape = np.shape(arrays.get("items", ()))
+        if self.signal.embed is not None and shape[:-1] != data.train.shape[1:]:
+            raise SmgjaxError(
+                f"The signal {self.signal.name} has `embed`, so its fit must give `items`, with a "
+                f"vector for each of the {data.train.shape[1]:,} items."
+            )
         return arrays
 
     def _check(self, name: str, value: Any) -> None:
@@ -144,6 +155,18 @@ class Fitted:
         return jax.device_put(np.ascontiguousarray(self.arrays["items"].T, np.float32))
 
 
+@dataclasses.dataclass(frozen=True)
+class _Cached:
+    """Python 3.11's `cached_property` has one lock for all instances, so cores would queue."""
+
+    compute: Callable[[Any], Floats]
+
+    def __get__(self, instance: Any, owner: type) -> Floats:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scored:
     """A signal's scores for a block of users. Nothing is computed twice, or before it is read."""
@@ -152,7 +175,7 @@ class Scored:
     histories: Histories
     matrix: csr_array
 
-    @functools.cached_property
+    @_Cached
     def everywhere(self) -> Floats:
         """Users × items. Of vectors, it is their dot product."""
         signal = self.fitted.leaf.signal
@@ -161,7 +184,9 @@ class Scored:
         with blamed(f"Scoring by the signal {signal.name}, which gives users × items,"):
             found = signal.score(self.fitted.arrays, self.matrix)
             found = np.asarray(found.toarray() if issparse(found) else found, np.float32)  # type: ignore[attr-defined]
-            return np.broadcast_to(found, self.matrix.shape)
+            users, items = self.matrix.shape
+            _expect_shape(found, (users, items), (1, items), (items,))
+            return np.broadcast_to(found, (users, items))
 
     def at(self, items: Ints) -> Floats:
         """At each user's own items. What is not finite counts as 0."""
@@ -175,17 +200,22 @@ class Scored:
             found = found * u.any(axis=1, keepdims=True)
         return np.where(np.isfinite(found), found, 0)
 
-    @functools.cached_property
+    @_Cached
     def _vectors(self) -> Floats:
         """A signal that has `users` keeps them for those it was fitted on, unless rows decay."""
         arrays, signal, users = self.fitted.arrays, self.fitted.leaf.signal, self.histories.users
         assert signal.embed is not None
         with blamed(f"The signal {signal.name}, which gives each user a vector like its items,"):
             u = np.array(signal.embed(arrays, self.matrix), np.float32)
-            u = u.reshape(len(users), arrays["items"].shape[1])
+            _expect_shape(u, (len(users), arrays["items"].shape[1]))
         if "users" in arrays and not any(self.fitted.leaf.recency.values()):
             u[users >= 0] = arrays["users"][users[users >= 0]]
         return u
+
+
+def _expect_shape(found: Floats, *shapes: tuple[int, ...]) -> None:
+    if found.shape not in shapes:
+        raise ValueError(f"expected the shape {shapes[0]}, not {found.shape}")
 
 
 def _metric(metric: Tree, u: Floats, v: Floats) -> Floats:

@@ -51,7 +51,8 @@ class Blend:
             return found.items, found.scores, np.full(len(rows), found.finite)
 
         if not len(histories):
-            return Ranking(np.empty((0, k), np.int32), np.empty((0, k), np.float32), True)
+            shape = 0, min(k, histories.width)
+            return Ranking(np.empty(shape, np.int32), np.empty(shape, np.float32), True)
         items, scores, finite = in_blocks(ranked, len(histories), histories.width, tick)
         return Ranking(items, scores, bool(finite.all()))
 

@@ -122,6 +122,8 @@ class _Reader:
                 return self._signal(node, self._named(name), depth)
             case ast.Call(func=ast.Name() as name, keywords=[]):
                 return self._call(node, self._named(name), node.args, depth)
+            case ast.Call(func=ast.Name() as name):
+                self._refuse(node, f"{name.id} takes no settings.")
             case ast.BinOp() if type(node.op) in _SYMBOLS:
                 return self._call(node, _SYMBOLS[type(node.op)][0], [node.left, node.right], depth)
             case ast.UnaryOp(op=ast.USub()):
@@ -153,7 +155,9 @@ class _Reader:
         settings: dict[str, Any] = {}
         for argument in node.args:
             metric = self.read(argument, depth + 1)
-            if settings or metric.kind is not Kind.SCALAR or not is_of_vectors(metric):
+            reads_vectors = any(each.kind is Kind.VECTOR for _, each in metric.walk())
+            scores = reads_vectors and metric.kind is Kind.SCALAR
+            if settings or not scores or not is_of_vectors(metric):
                 advice = "names its settings, after at most one formula of u and v"
                 self._refuse(argument, f"{operator.name} {advice}.")
             settings[METRIC] = metric

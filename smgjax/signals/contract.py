@@ -1,7 +1,8 @@
 """The contract of a signal."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import csr_array
 from smgjax.datasets.holdout import Holdout
 from smgjax.deadlines import Tick, unhurried
 from smgjax.errors import SmgjaxError
+from smgjax.metrics.blends import METRIC
 from smgjax.metrics.tree import Depends, Kind, Operator
 
 Arrays = Mapping[str, Any]
@@ -134,13 +136,23 @@ def _to_setting(signal: Signal, name: str, given: Any) -> Setting:
         ladder = {float(f"{given * 2.0**step:.4g}") for step in range(-12, 13)} | {given}
         whole = {int(each) for each in ladder if abs(each) >= 1}
         given = given, sorted(whole if isinstance(given, int) else ladder)
-    named = isinstance(name, str) and name.isidentifier() and name.islower()
-    if not named or not isinstance(given, tuple) or len(given) not in (2, 3) or not given[1]:
+    paired = isinstance(given, tuple) and len(given) in (2, 3) and isinstance(given[1], Collection)
+    if not _is_word(name) or not paired or not len(given[1]):
         raise SmgjaxError(
             f"The signal {signal.name} needs, under the lower-case name {name!r}, a number other "
             "than 0 or a default and a ladder, such as (0, [0, 0.5, 1])."
         )
+    words = [name, *(each for each in given[1] if isinstance(each, str))]
+    if name == METRIC or not all(map(_is_word, words)):
+        raise SmgjaxError(
+            f"The signal {signal.name} has a setting {name} that a formula could not hold. Its "
+            f"name and any words on its ladder must be lower-case, and `{METRIC}` is taken."
+        )
     return Setting(given[0], tuple(given[1]), *given[2:])
+
+
+def _is_word(text: Any) -> bool:
+    return isinstance(text, str) and text.isidentifier() and text.islower() and not iskeyword(text)
 
 
 def decades(first: int, last: int, steps: Sequence[float] = (1, 2, 5)) -> list[float]:
