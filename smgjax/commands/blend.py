@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from smgjax.blending.encoders import encoder_leaf
+from smgjax.blending.leaves import Leaf
 from smgjax.commands.inputs import checked_blend
 from smgjax.commands.report import leave_report
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
-from smgjax.metrics.blends import is_blend
+from smgjax.metrics.blends import is_blend, signals_in
 from smgjax.metrics.parsing import parse
 from smgjax.progress import Progress
 from smgjax.runs import blending, searching
@@ -19,7 +20,7 @@ from smgjax.runs.inheritance import read_earlier
 from smgjax.runs.results import SearchResult
 from smgjax.runs.run import default_out, open_run, run_config
 from smgjax.searching.blend.study import BlendStudy
-from smgjax.searching.choosing import OF_THE_RACE, refuse_for_blend
+from smgjax.searching.choosing import OF_THE_RACE, refuse_for_blend, refuse_taken_names
 
 
 def search_blends(
@@ -62,6 +63,7 @@ def _study(dataset: Dataset, configs: tuple[Any, ...], given: Mapping[str, Any])
     """Whatever is wrong with the settings is refused here, before there is a folder."""
     asked, _, training, compute = configs
     refuse_for_blend(given)
+    refuse_taken_names(training.operators)
     if dataset.by_query:
         raise SmgjaxError("--method=blend searches a log. On queries, leave --method out.")
     if named := given.get("encoder") is not None:
@@ -77,4 +79,6 @@ def _study(dataset: Dataset, configs: tuple[Any, ...], given: Mapping[str, Any])
     development = dataset.development()
     study = BlendStudy(asked, training, compute, development, named, against, earlier, previous)
     study.check()
+    for tree in signals_in(against) if against else ():
+        Leaf.of(tree, study.signals).refuse_unsuited(development)
     return study

@@ -13,7 +13,6 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.deadlines import LAUNCH
 from smgjax.errors import SmgjaxError
-from smgjax.metrics.blends import is_blend
 from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.progress import Progress
@@ -24,7 +23,7 @@ from smgjax.runs.inheritance import fold_folder, method_of, predates_blends, rea
 from smgjax.runs.results import SearchResult
 from smgjax.runs.run import default_out, open_run, run_config
 from smgjax.searching import own
-from smgjax.searching.choosing import wants_blend, with_own_signals
+from smgjax.searching.choosing import names_signals, wants_blend, with_own_signals
 from smgjax.searching.config import METHOD_NAMES, SearchConfig
 from smgjax.searching.study import Study
 from smgjax.settings import distribute
@@ -58,8 +57,8 @@ def search(
     against = None if asked.against is None else parse(asked.against, training.operators)
     asked = dataclasses.replace(asked, against=against and to_text(against))
     read_earlier(asked.start_from, training)  # A wrong folder is refused before any data is read.
-    blends = plain = wants_blend(settings, against)
-    if not blends and (asked.signals or (against and is_blend(against))):
+    blends = plain = wants_blend(settings, against, method_of(asked.start_from))
+    if not blends and names_signals(settings, against):
         raise SmgjaxError(f"Signals are for --method=blend, and not for --method={asked.method}.")
     asked, method = _with_proposer(asked, training, progress)
     dataset = open_data(data, reading, progress)
@@ -78,7 +77,8 @@ def search(
         return study, run_config("search", data, fold, reading, described)
 
     if blends and "method" not in {name for name in settings if settings[name] is not None}:
-        blends = bool(asked.signals or against) or not _stays_a_race(dataset, asked, out, prepare)
+        named = against is not None or names_signals(settings, against)
+        blends = named or not _stays_a_race(dataset, asked, out, prepare)
     if blends:
         configs = dataclasses.replace(asked, method="blend"), reading, training, compute
         return search_blends(data, dataset, configs, settings, out, progress, began)

@@ -1,11 +1,12 @@
 """Which search a call means, if it names no method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from smgjax.errors import SmgjaxError
+from smgjax.metrics import operators as op
 from smgjax.metrics.blends import is_blend
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.tree import Operator, Tree
 from smgjax.training.components import load_operators
 
 OF_THE_RACE = (
@@ -23,16 +24,33 @@ _OF_TRAINING = (
 _ONLY_FOR_TRAINING = ("servable", "distributed", "coordinator")
 
 
-def wants_blend(given: Mapping[str, Any], against: Tree | None) -> bool:
-    """A search is a blend unless one of the user's own settings is for training."""
+def wants_blend(given: Mapping[str, Any], against: Tree | None, earlier: str | None = None) -> bool:
+    """A search is a blend unless one of the user's own settings is for training.
+
+    Args:
+        earlier: The method of the run that it starts from.
+    """
     named = {name for name, value in given.items() if value is not None}
     if "method" in named:
         return str(given["method"]).lower() == "blend"
-    if given.get("signals") or (against is not None and is_blend(against)):
+    if names_signals(given, against) or earlier == "blend":
         return True
     if against is not None or given.get("verdict") is False:
         return False
     return not named & {*OF_THE_RACE, *_OF_TRAINING} and not any(map(given.get, _ONLY_FOR_TRAINING))
+
+
+def names_signals(given: Mapping[str, Any], against: Tree | None) -> bool:
+    """Whether the call has signals, which only a blend can read."""
+    own = any(each.is_signal for each in load_operators(given.get("operators") or ()))
+    return bool(own or given.get("signals") or (against is not None and is_blend(against)))
+
+
+def refuse_taken_names(operators: Sequence[Operator]) -> None:
+    """A printed formula must say which signal it means."""
+    taken = {*op.SIGNAL_NAMES, *(each.name for each in op.BLEND_OPERATORS)}
+    for name in (each.name for each in operators if each.is_signal and each.name in taken):
+        raise SmgjaxError(f"{name} is built in. Give your signal another name.")
 
 
 def refuse_for_blend(given: Mapping[str, Any]) -> None:
@@ -47,6 +65,8 @@ def with_own_signals(given: Mapping[str, Any]) -> dict[str, Any]:
     parts: list[Any] = []
     for each in signals if isinstance(signals, list | tuple) else [signals]:
         parts += [x.strip() for x in each.split(",")] if isinstance(each, str) else [each]
+    for each in (x for x in parts if not isinstance(x, str | Operator)):
+        raise SmgjaxError(f"Expected a signal's name or a smgjax.Signal, not {each!r}.")
     own = load_operators([x for x in parts if not isinstance(x, str) or ".py" in x])
     if others := [each.name for each in own if not each.is_signal]:
         raise SmgjaxError(f"{others[0]} is no smgjax.Signal. Give an operator with --operators.")
