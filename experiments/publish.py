@@ -32,6 +32,7 @@ from experiments import (
     table5,
     tuned,
 )
+from experiments.blending import report as blending
 from experiments.core import files
 from experiments.core.cells import RESULTS, ROOT
 from experiments.racing import report as racing
@@ -56,6 +57,8 @@ TABLES: Tables = {
     "speed-search": report.search,
     "speed-finalists": report.finalists,
     "speed-memory": report.memory,
+    **{f"blend-{name}": table for name, table in blending.TABLES.items()},
+    "blend-irspack": functools.partial(blending.against_irspack, figures_at=_RESULTS),
     "deadlines": deadlines.table,
     "recipe": recipe.table,
     "loading": loading.table,

@@ -20,13 +20,15 @@ from numpy.typing import NDArray
 from smgjax.kernels import sparse
 from smgjax.signals.linear import matmul
 
-SOFTNESS = 0.25
+SOFTNESS = 0.1
 """In smooth NDCG, an item is partly ahead of another while their logits are within this."""
 
 PRIOR = 0.1
 """The precision of a weight whose term has a spread of 1. It keeps a few users from infinity."""
 
 _MOST_STEPS = 12
+_LONGEST_MOVE = 4.0
+"""Or the weights' own length. Far from its least the loss is flat, and Newton overshoots."""
 _NEAR_ENOUGH = 1.0
 """A last step that would gain less log-likelihood than this is taken unchecked."""
 _IN_STEP = {"cpu": 1, "accelerator": 32}
@@ -122,6 +124,8 @@ def fit_and_judge(
         )
         moves[taken] = -np.linalg.solve(curvature[lower], slope[lower][..., None])[..., 0]
         gains[taken] = -(slope[lower] * moves[taken]).sum(axis=-1) / 2
+        longest = np.linalg.norm(weights, axis=-1, keepdims=True).clip(_LONGEST_MOVE)
+        moves *= longest / np.linalg.norm(moves, axis=-1, keepdims=True).clip(longest)
     weights += moves * (gains <= _NEAR_ENOUGH)[..., None]
     covariance = np.linalg.inv(curvatures.sum(axis=1))
     pooled = np.einsum("fab,fhbc,fhc->fa", covariance, curvatures, weights)

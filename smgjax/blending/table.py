@@ -89,12 +89,16 @@ class Table:
             for row, count in enumerate(map(len, sums))
         ]
 
+    def values(self, formula: Tree) -> Floats:
+        """For the users in `rows`, at each place of their shortlists."""
+        found = values(formula, self.column, self._targets.listed)
+        whole = np.broadcast_to(found, self._targets.listed.shape).swapaxes(0, 1)
+        return whole.reshape(-1, whole.shape[2])[: len(self.rows)]
+
     def ranking(self, formula: Tree) -> Ints:
         """The top K of the users in `rows`."""
-        scores = values(formula, self.column, self._targets.listed)
-        whole = np.broadcast_to(scores, self._targets.listed.shape).swapaxes(0, 1)
         own = Shortlist(*(each[self.rows] for each in self.shortlist))
-        return top(whole.reshape(-1, whole.shape[2])[: len(self.rows)], own, self.k).items
+        return top(self.values(formula), own, self.k).items
 
     def _feature(self, term: Tree) -> tuple[Array, float]:
         """A term that is constant or not finite has the spread 0."""

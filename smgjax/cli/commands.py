@@ -67,7 +67,7 @@ COMMANDS = {
     "search": Command(
         "Search for a better similarity function, and end in a verdict.",
         {"Search": (Source, Destination, Printing, SearchConfig), **_TRAINS},
-        usual="data out time_budget signals against servable encoder keep repeats split k json",
+        usual="data out time_budget signals against encoder keep repeats k json",
     ),
     "evaluate": Command(
         "Train and score formulas and baselines.",

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.blends import METRIC, is_of_vectors, with_settings
-from smgjax.metrics.printing import ELIDED, to_text
+from smgjax.metrics.printing import ELIDED, SAME, to_text
 from smgjax.metrics.trained import with_weights
 from smgjax.metrics.tree import LARGEST_CONSTANT, MAX_DEPTH, MAX_NODES, Kind, Operator, Tree
 from smgjax.settings import suggestion
@@ -109,6 +109,7 @@ class _Reader:
         self._text = text
         self._operators = operators
         self._weights: tuple[float, ...] | None = None
+        self._settings: dict[Operator, dict[str, Any]] = {}
 
     def read(self, node: ast.expr, depth: int) -> Tree:
         if (number := self._number(node)) is not None:
@@ -117,6 +118,7 @@ class _Reader:
             self._refuse(node, f"A formula may nest at most {MAX_DEPTH} levels deep.")
         match node:
             case ast.Name():
+                self._settings.pop(self._named(node), None)
                 return self._call(node, self._named(node), [], depth)
             case ast.Call(func=ast.Name() as name) if self._named(name).is_signal:
                 return self._signal(node, self._named(name), depth)
@@ -154,6 +156,11 @@ class _Reader:
     def _signal(self, node: ast.Call, operator: Operator, depth: int) -> Tree:
         settings: dict[str, Any] = {}
         for argument in node.args:
+            if isinstance(argument, ast.Name) and argument.id == SAME and argument is node.args[-1]:
+                if node.keywords or operator not in self._settings:
+                    advice = f"stands for all the settings of an earlier {operator.name}"
+                    self._refuse(argument, f"`{SAME}` {advice}.")
+                return with_settings(operator(), self._settings[operator] | settings)
             metric = self.read(argument, depth + 1)
             reads_vectors = any(each.kind is Kind.VECTOR for _, each in metric.walk())
             scores = reads_vectors and metric.kind is Kind.SCALAR
@@ -168,6 +175,7 @@ class _Reader:
             if each.arg in settings:
                 self._refuse(each.value, f"{each.arg} is given twice.")
             settings[str(each.arg)] = value
+        self._settings[operator] = {name: x for name, x in settings.items() if name != METRIC}
         return with_settings(operator(), settings)
 
     def _written_weights(self, node: ast.expr, arguments: Sequence[ast.expr]) -> Tree:

@@ -1,6 +1,8 @@
 """Trees to text and to LaTeX."""
 
+import dataclasses
 import re
+from typing import Any
 
 from smgjax.metrics import operators as op
 from smgjax.metrics.tree import Operator, Tree
@@ -9,6 +11,7 @@ _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
 _MANY_WEIGHTS = re.compile(r"\bweights\((?:[^(),]+,){16}[^()]+\)")
 
 ELIDED = "weights(…)"
+SAME = "same"
 
 _INFIX = {
     op.PLUS: ("+", _SUM),
@@ -32,11 +35,22 @@ _BINDING: dict[Operator, tuple[int, tuple[int, ...]]] = {
 
 def to_text(tree: Tree) -> str:
     """The text that `parse` turns back into this tree."""
-    text = _text(tree)[0]
+    text = _text(_without_repeats(tree, {}))[0]
     if tree.written_weights:  # Every use shares them, so they are written once.
         numbers = ", ".join(map(_number, tree.written_weights))
         text = re.sub(r"\bweights\b", f"weights({numbers})", text, count=1)
     return text
+
+
+def _without_repeats(tree: Tree, latest: dict[Operator, Any]) -> Tree:
+    """With `same` for two or more settings that are those of the signal's previous mention."""
+    if tree.children:
+        children = tuple(_without_repeats(child, latest) for child in tree.children)
+        return dataclasses.replace(tree, children=children)
+    metric = [each for each in tree.settings if isinstance(each[1], Tree)]
+    own = [each for each in tree.settings if each not in metric]
+    repeated, latest[tree.operator] = len(own) > 1 and latest.get(tree.operator) == own, own
+    return dataclasses.replace(tree, settings=(*metric, (SAME, None))) if repeated else tree
 
 
 def abridged(text: str) -> str:
@@ -71,7 +85,7 @@ def _text(tree: Tree) -> tuple[str, int]:
     arguments = [*(_text(each)[0] for each in tree.children), *constants]
     arguments += [_text(metric)[0] for _, metric in tree.settings if isinstance(metric, Tree)]
     arguments += [
-        f"{name}={value if isinstance(value, str) else _number(value)}"
+        SAME if value is None else f"{name}={value if isinstance(value, str) else _number(value)}"
         for name, value in tree.settings
         if not isinstance(value, Tree)
     ]

@@ -22,7 +22,7 @@ _NEVER_NEGATIVE = (*_NORMS, *sums.NORM_OF, op.SQUARE, op.SQRT, op.POWER, op.SOFT
 def frozen(tree: Tree) -> Tree:
     """The tree with each `learned(c)` as the plain number c."""
     operator = op.NUMBER if tree.operator is op.LEARNED else tree.operator
-    return Tree(operator, tuple(map(frozen, tree.children)), tree.constant, tree.values)
+    return dataclasses.replace(tree, operator=operator, children=tuple(map(frozen, tree.children)))
 
 
 def simplify(tree: Tree) -> Tree:

@@ -35,9 +35,7 @@ class SearchConfig(Config):
         "reinforce (AutoLossGen). Or a proposer of your own, as FILE.py:NAME.",
         choices=METHOD_NAMES,
     )
-    signals: Sequence[Any] = setting(
-        (), "blend: only these signals, with commas between. One of your own is FILE.py:NAME."
-    )
+    signals: Sequence[Any] = setting((), "Blend only these, as in ease,trend or FILE.py:NAME.")
     population: int | None = setting(
         None,
         "Formulas kept. Default: 48 in blend, 24 in race, and 50 in the others.",
@@ -88,8 +86,8 @@ class SearchConfig(Config):
     )
     time_budget: float | None = setting(
         None,
-        "Seconds for the whole command, verdict included. Default: none, but a blend, and a race "
-        "with no --population or --generations, keep to 15 minutes, or more on large data.",
+        "Seconds for the whole command. Default: 15 minutes, or more on large data; none in the "
+        "paper's methods, or in a race with --population or --generations.",
         above=0,
     )
     verdict: bool = setting(True, "End by tuning the finalists and the baselines, and comparing.")

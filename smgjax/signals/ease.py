@@ -5,6 +5,7 @@ its trace. Only the smaller of the two Gram matrices is inverted. Where both are
 regressed on its neighbours alone, which gives a sparse B.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 
@@ -111,7 +112,8 @@ def _local_weights(
     from scipy.linalg import cho_factor, cho_solve
 
     items, done = transposed(x), 0
-    similar = similar_items(data, a=0.5, b=0.5, c=0.3, top=top)
+    at_start = dataclasses.replace(data, tick=lambda done: data.tick(0))
+    similar = similar_items(at_start, a=0.5, b=0.5, c=0.3, top=top)
     parts = []
     for targets in _clusters(similar, np.diff(items.indptr)):
         own = similar[targets]
@@ -173,6 +175,8 @@ def _inverse_gram(x: csr_array, ridges: NDArray[np.float64], tick: Tick) -> NDAr
     tiles = sparse.runs(size, _PIVOTS_AT_ONCE)
     for rows, others in itertools.combinations(tiles, 2):
         matrix[rows, others] = matrix[others, rows].T
+    for rows in tiles:
+        matrix[rows, rows] = np.tril(matrix[rows, rows]) + np.tril(matrix[rows, rows], -1).T
     return np.negative(matrix, out=matrix)
 
 

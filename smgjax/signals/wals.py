@@ -56,7 +56,8 @@ def embed(arrays: Arrays, histories: csr_array) -> Scores:
     """Each history's vector is solved for. A row's weight scales its confidence."""
     items, (count, l2, alpha, nu) = arrays["items"], arrays["terms"]
     start = np.zeros((histories.shape[0], items.shape[1]), np.float32)
-    ridges = _ridges(histories, count, l2, alpha, nu)
+    known = linear.scaled(histories, columns=items[:, -1] != 0)
+    ridges = _ridges(known, count, l2, alpha, nu)
     return _solved(start, items, histories, arrays["spectrum"], ridges, alpha, _STEPS_TO_THE_END)
 
 

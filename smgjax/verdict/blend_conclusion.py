@@ -152,7 +152,7 @@ def _sentences(
         tied = ndcg(choice.challenger.measures) > ndcg(choice.baseline.measures)
         yield sentences.kept_line(main, baseline, passed_over=False, tied=tied, tuned=choice.tuned)
     else:
-        yield sentences.main_line(main, baseline, measure)
+        yield sentences.main_line(main, baseline, measure, how="")
         yield sentences.single_line(single, measure, is_baseline=choice.single == choice.baseline)
     if choice.previous is not None:
         yield sentences.previous_line(str(choice.previous.formula), previous, measure)

@@ -11,9 +11,10 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smgjax.blending.encoders import encoder_leaf
+from smgjax.blending.leaves import Leaf
 from smgjax.blending.scoring import Scoring
 from smgjax.metrics import operators as op
 from smgjax.metrics.blends import METRIC, Term, signals_in, substituted, terms_of, with_settings
@@ -22,34 +23,35 @@ from smgjax.metrics.tree import Operator, Tree
 from smgjax.ranking.measures import Measures, judged_users, ndcg
 from smgjax.searching import loop
 from smgjax.searching.blend import evolution
-from smgjax.searching.blend.climbing import climb
+from smgjax.searching.blend.climbing import Climbed, climb
 from smgjax.searching.blend.encoder import trained_dot
 from smgjax.searching.blend.evolution import BlendEvolution, BlendFitness, Member
 from smgjax.searching.blend.study import BlendStudy
 from smgjax.searching.blend.terms import Sum, canonical
-from smgjax.searching.blend.validation import Paces, Validation
+from smgjax.searching.blend.validation import MULTIPLY_ADDS_A_SECOND, Paces, Validation
 from smgjax.searching.contracts import Equivalence, Method
 from smgjax.searching.scheduler import Scheduler
 from smgjax.training.jobs import Candidate, Trial
 from smgjax.training.subsets import limit_eval_users
 from smgjax.verdict.selection import MARGIN
 
-SEARCH_USERS, FINAL_USERS = 8000, 24_000
-"""The most validation users that the search reads, and that its finalists are judged on."""
+SEARCH_USERS, MOST_USERS = 8000, 24_000
+"""The most validation users that a signal is tuned on alone, and that blends are judged on."""
+_WANTED_PAIRS = 30_000
 
 _FIRST_FITS, _BASELINE, _EVOLVING, _SINGLES, _TUNING = 0.6, 0.35, 0.4, 0.4, 0.6
 """The stages' shares of the free time."""
 _ROUNDS, _PATIENCE = 5, 8
 _ROUND_GAIN, _GENERATION_GAIN = 0.003, 0.0005
 """The shares by which a round, and a generation, must raise the leader's merit to count."""
-_WITHIN_REACH, _MOST_SINGLES = 0.85, 3
+_WITHIN_REACH, _MOST_SINGLES = 0.8, 3
 """A signal is tuned alone if it scores this share of the best one."""
 _FIRST_SHORTLIST, _FINALISTS = 4, 3
-_LONE_SIGNAL = 3
-"""A formula of so few nodes ranks as its signal does."""
-_ENCODER, _NAMED_ENCODER = 0.3, 0.5
+_ENCODER, _NAMED_ENCODER, _WIDENING = 0.3, 0.5, 0.1
 _TRAININGS, _WITHOUT_KERNELS = 3, 10
 """An encoder costs about so many usual trainings, and in pure JAX so many times that."""
+_DEAREST_FIT = 0.025
+"""Tuning makes no signal dearer than this share of the budget, by its estimate."""
 _WRITING = 1.0
 
 
@@ -120,7 +122,7 @@ class BlendSelection:
     def __post_init__(self) -> None:
         self.fits = self.study.fits(self.study.development, self.scheduler)
         self.paces = Paces(self.fits)
-        self.search = self.final = self._validation(SEARCH_USERS)
+        self.search = self.blends = self._validation(SEARCH_USERS)
 
     def run(self) -> Choice:
         self._try_signals()
@@ -137,8 +139,10 @@ class BlendSelection:
             self._tune_singles()
             if number:
                 self._tune_leader()
-            elif not self.study.named_encoder:
+                continue
+            if not self.study.named_encoder:
                 self._train_encoder()
+            self._widen()
         choice = self._choose(converged=bool(self.leaders) and not self.half_tuned)
         for line in self._limits():
             self.scheduler.progress.notice(line)
@@ -209,20 +213,21 @@ class BlendSelection:
 
     def _tune_singles(self) -> None:
         with self._stage("Tuning the best signals", _SINGLES):
-            singles = self.singles
-            for each in singles[:_MOST_SINGLES]:
-                if ndcg(each.measures) >= _WITHIN_REACH * ndcg(singles[0].measures):
-                    self._climb_alone(each, thorough=each is singles[0])
+            bar = _WITHIN_REACH * ndcg(self.singles[0].measures)
+            others = (x for x in self.singles if x.leaf.operator.name not in op.DOT_SIGNALS)
+            near = [each for each in others if ndcg(each.measures) >= bar][:_MOST_SINGLES]
+            for each in sorted(near, key=lambda each: self.paces.price([each.leaf])):
+                self._climb_alone(each, thorough=False)
 
     def _evolve(self) -> None:
         study, best, waited = self.study, 0.0, 0
         with self._stage("Evolving formulas", _EVOLVING):
             shortlist = self._shortlist()
-            signals = [each for each in self._pool() if self._is_scored(shortlist, each)]
+            signals = [each for each in self.pool() if self._is_scored(shortlist, each)]
             starts = [*(each.terms for each in self._population), *study.earlier_sums]
             usable = [x for x in starts if {*signals_in(*(t.tree for t in x))} <= {*signals}]
             proposer = BlendEvolution(study.language, signals, *study.sizes, usable)
-            fitness = BlendFitness(functools.partial(self.search.members, shortlist))
+            fitness = BlendFitness(functools.partial(self.blends.members, shortlist))
             method, state = Method(proposer, fitness, Equivalence()), proposer.init()
             seed = study.seed * _ROUNDS + len(self.leaders)
             for _, trials, _ in loop.generations(method, seed) if signals else ():
@@ -249,34 +254,44 @@ class BlendSelection:
             for leaf in sorted(leader.signals, key=lambda each: self.paces.price([each])):
                 tried: dict[Tree, Member | None] = {}
                 score = functools.partial(self._score_within, leader, leaf, shortlist, tried)
-                found = climb(self.fits.leaf(leaf), self.study.development, score)
+                found = self._climb(self.fits.leaf(leaf), score)
                 leader = tried.get(found.leaf) or leader
                 if not found.finished:
                     self.half_tuned.add(leaf.operator.name)
             self._population = [leader, *self._population]
 
+    def _widen(self) -> None:
+        """Blends go on with more users, where each has few pairs and there is time."""
+        held_out = self.study.development.held_out
+        users = int(_WANTED_PAIRS * len(judged_users(held_out)) / held_out.nnz)
+        more = self._validation(min(users, MOST_USERS))
+        with self._stage("Adding users", _WIDENING):
+            scoring = more.users * sum(self.paces.of(each).user for each in self.pool())
+            if more.users > self.search.users and scoring < self._left():
+                self.blends = more
+
     def _choose(self, *, converged: bool) -> Choice:
-        """Each finalist is judged on its own shortlist, and on more users if there is time."""
-        with self._stage("Judging the finalists", 1.0, judging=True):
-            earlier = [x for x in self.leaders[::-1] if self._can_test(x.formula)][:2]
-            sums = [*evolution.front(self._population)[:_FINALISTS], *earlier]
-            sums = list({tuple(t.tree for t in x.terms): x for x in sums}.values())
-            singles = [x for x in (self.single, self.baseline) if x]
-            more = self._validation(FINAL_USERS)
-            if more.users > self.search.users and self._judging(sums, more.users) < self._left():
-                scored = all(more.single(each.leaf) for each in singles)
-                self.final = more if scored else self.search
-            final, against = self.final, self.study.against
-            found = {x.formula: Validated(x.formula, final.alone[x.leaf]) for x in singles}
-            fitted = [x for each in sums for x in final.members(each.signals, [each.terms]) or ()]
-            blends = [x for x in evolution.ranked(fitted) if x.formula.size > _LONE_SIGNAL][:1]
+        """Each finalist is judged on its own shortlist. The first is, however late it is."""
+        validation, against, previous = self.blends, self.study.against, self.study.previous
+        earlier = [x for x in self.leaders[::-1] if self._can_test(x.formula)][:2]
+        sums = [*evolution.front(self._population)[:_FINALISTS], *earlier]
+        sums = list({tuple(t.tree for t in x.terms): x for x in sums}.values())
+
+        def judged(member: Member) -> list[Member]:
+            return validation.members(member.signals, [member.terms]) or []
+
+        with self._stage("Judging the finalists", 1.0):
+            fitted = [x for each in sums[1:] if self._can_judge(each) for x in judged(each)]
+        with self.scheduler.stage("Judging the leader", lambda: -math.inf):
+            fitted += judged(sums[0]) if sums else []
+            blends = evolution.ranked(fitted)[:1] or fitted[-1:]
+            blends = [x for x in blends if not x.is_a_signal]
             adds = {x.formula: self._what_terms_add(x) for x in blends}
-            for formula in filter(None, [*adds, self.study.previous]):
-                if measures := final.measures(formula):
-                    found.setdefault(formula, Validated(formula, measures))
-        if against is not None:
-            with self.scheduler.stage("Scoring what it is compared with", lambda: -math.inf):
-                found[against] = Validated(against, final.measures(against, sure=True) or {})
+            singles = filter(None, (self.single, self.baseline))
+            measures = {x.formula: validation.single(x.leaf) for x in singles}
+            for formula in filter(None, [*adds, previous, against]):
+                measures[formula] = validation.measures(formula, sure=formula == against)
+        found = {tree: Validated(tree, each) for tree, each in measures.items() if each}
         unseen = {x.formula: x.ndcg for x in blends}
         best_first = sorted(found.values(), key=lambda x: -self._priced(x, unseen.get(x.formula)))
         baseline = against or (self.baseline.formula if self.baseline else None)
@@ -284,7 +299,7 @@ class BlendSelection:
             best_first,
             baseline=found[baseline] if baseline else None,
             single=found[self.single.formula],
-            previous=found.get(self.study.previous) if self.study.previous else None,
+            previous=found.get(previous) if previous else None,
             adds=adds.get(best_first[0].formula, {}),
             tuned=against is not None or not self.half_tuned & {*op.DOT_SIGNALS},
             converged=converged,
@@ -292,7 +307,7 @@ class BlendSelection:
 
     def _what_terms_add(self, member: Member) -> dict[Tree, float]:
         others = [tuple(x for x in member.terms if x != term) for term in member.terms]
-        found = len(others) > 1 and self.final.members(member.signals, others)
+        found = len(others) > 1 and self.blends.members(member.signals, others)
         pairs = zip(member.terms, found or (), strict=False)
         return {term.tree: member.ndcg - each.ndcg for term, each in pairs}
 
@@ -301,16 +316,20 @@ class BlendSelection:
     def _score_alone(self, leaf: Tree, *, sure: bool = False) -> float | None:
         search = self.search
         if leaf not in search.alone:
-            if not (sure or self._can_try(leaf)) or not (measures := search.single(leaf)):
+            if not (sure or self._can_try(leaf, search)) or not (measures := search.single(leaf)):
                 return 0.0 if leaf in search.refused else None
             self._record([Trial(Candidate(_alone(leaf)), "ok", ndcg(measures), measures=measures)])
         return ndcg(search.alone[leaf])
 
+    def _climb(self, leaf: Leaf, score: Any, *, thorough: bool = False) -> Climbed:
+        most = _DEAREST_FIT * self.study.budget * MULTIPLY_ADDS_A_SECOND
+        return climb(leaf, self.study.development, score, most_work=most, thorough=thorough)
+
     def _climb_alone(self, single: Validated, *, thorough: bool) -> None:
         leaf = self.fits.leaf(single.leaf)
-        if (name := leaf.signal.name) in (*self.tuned, *op.ENCODER_SIGNALS):
+        if (name := leaf.signal.name) in self.tuned:
             return
-        if climb(leaf, self.study.development, self._score_alone, thorough=thorough).finished:
+        if self._climb(leaf, self._score_alone, thorough=thorough).finished:
             self.tuned.add(name)
         (self.half_tuned.discard if name in self.tuned else self.half_tuned.add)(name)
 
@@ -324,14 +343,14 @@ class BlendSelection:
     ) -> float | None:
         if new not in tried:
             terms: Sum = canonical([Term(w, substituted(x, old, new)) for w, x in leader.terms])
-            found = self._is_scored(shortlist, new) and self.search.members(shortlist, [terms])
+            found = self._is_scored(shortlist, new) and self.blends.members(shortlist, [terms])
             tried[new] = found[0] if found else None
             self._record([evolution.to_trial(found[0])] if found else [])
         member = tried[new]
         return member and (0.0 if member.weak and new != old else member.merit)
 
     def _is_scored(self, shortlist: Sequence[Tree], leaf: Tree) -> bool:
-        return self._can_try(leaf) and self.search.scored(shortlist, leaf)
+        return self._can_try(leaf, self.blends) and self.blends.scored(shortlist, leaf)
 
     def _shortlist(self) -> list[Tree]:
         if self._population:
@@ -339,7 +358,7 @@ class BlendSelection:
         leaves = (each.leaf for each in self.singles)
         return list(itertools.islice(filter(self.study.allows, leaves), _FIRST_SHORTLIST))
 
-    def _pool(self) -> list[Tree]:
+    def pool(self) -> list[Tree]:
         """The leaves that formulas are made of."""
         best = [each.leaf for each in self.singles]
         leading = [leaf for each in evolution.front(self._population) for leaf in each.signals]
@@ -363,8 +382,8 @@ class BlendSelection:
             yield f"The time budget left out these signals: {', '.join(missing)}."
         if cut := sorted(self.half_tuned & tried):
             yield f"The time budget ended the tuning of {', '.join(cut)}."
-        if self.final.users < len(judged_users(self.study.development.held_out)):
-            yield f"Validation ranks for {self.final.users:,} of the users, and the test for all."
+        if self.blends.users < len(judged_users(self.study.development.held_out)):
+            yield f"Validation ranks for {self.blends.users:,} of the users, and the test for all."
 
     def _validation(self, users: int) -> Validation:
         held_out = limit_eval_users(self.study.development, users).held_out
@@ -373,22 +392,22 @@ class BlendSelection:
     # Time.
 
     @contextlib.contextmanager
-    def _stage(self, title: str, share: float, *, judging: bool = False) -> Iterator[None]:
-        clock = self.scheduler
-        reserve = self.testing() if judging else self._reserve()
+    def _stage(self, title: str, share: float) -> Iterator[None]:
+        clock, reserve = self.scheduler, self._reserve()
         rest = reserve + (1 - share) * (clock.left() - reserve)
-        self._left = lambda: (
-            clock.left() - max(rest, self.testing() if judging else self._reserve())
-        )
+        self._left = lambda: clock.left() - max(rest, self._reserve())
         with clock.stage(title, lambda: rest):
             yield
 
-    def _can_try(self, leaf: Tree) -> bool:
+    def _can_try(self, leaf: Tree, validation: Validation) -> bool:
         """Whether the stage has time for it, and the run then for its test."""
         pace = self.paces.of(leaf)
-        seconds = pace.user * self.search.users + pace.fit * (not self.paces.is_fitted(leaf))
+        seconds = pace.user * validation.users + pace.fit * (not self.paces.is_fitted(leaf))
         left = self._left()
         return seconds < left and seconds + self.testing(leaf) < self.scheduler.left()
+
+    def _can_judge(self, member: Member) -> bool:
+        return self._judging(member.signals) < self._left()
 
     def _can_test(self, formula: Tree) -> bool:
         return self.testing(formula, alone=True) < self.scheduler.left()
@@ -405,12 +424,13 @@ class BlendSelection:
         return self.paces.seconds(list(dict.fromkeys(formulas)), self.test_size[1], growth)
 
     def _reserve(self) -> float:
-        return self.testing() + self._judging(self._population[:1], self.search.users)
+        leading = [leaf for each in self._population[:1] for leaf in each.signals]
+        singles = [each.leaf for each in (*self.singles[:1], self.baseline) if each]
+        return self.testing() + self._judging([*leading, *singles])
 
-    def _judging(self, members: Sequence[Member], users: int) -> float:
-        """A signal names its list once, and is then scored on each shortlist that it is in."""
-        leaves = [leaf for each in members for leaf in each.signals]
-        return MARGIN * users * sum(self.paces.of(leaf).user for leaf in (*leaves, *set(leaves)))
+    def _judging(self, leaves: Sequence[Tree]) -> float:
+        """A signal names its list, and is then scored on the shortlist."""
+        return 2 * self.blends.users * sum(self.paces.of(leaf).user for leaf in leaves)
 
 
 def _alone(leaf: Tree) -> Tree:

@@ -31,7 +31,7 @@ _CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
 def called(metric: str) -> str:
     """A baseline in words, whatever its scale, or else its formula."""
     if found := re.fullmatch(r"(\w+)\(dot\(u, v\)(, \w+=[^,()]+)*\)", metric):
-        return f"the dot product of {found[1]}'s vectors"
+        return f"the tuned dot product ({found[1]})"
     return _CALLED.get(re.sub(r"^\d[\d.e+-]* \* ", "", metric), metric)
 
 
@@ -55,10 +55,10 @@ def kept_line(
     return f"Keep {baseline}: {when}, {who} beat it on validation{how}. {_least(runner_up)}"
 
 
-def main_line(verdict: Comparison, baseline: str, measure: str) -> str:
+def main_line(verdict: Comparison, baseline: str, measure: str, how: str = ", tuned alike,") -> str:
     gain, least = _gain(verdict, measure), _least(verdict)
     if verdict.outcome == "better":
-        return f"Use {verdict.metric}: it beats {baseline}, tuned alike, by {gain}."
+        return f"Use {verdict.metric}: it beats {baseline}{how} by {gain}."
     if verdict.outcome == "worse":
         return f"Keep {baseline}: {verdict.metric} won on validation, but lost on test, by {gain}."
     return (

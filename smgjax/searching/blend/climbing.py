@@ -1,6 +1,7 @@
 """Tuning a signal: one setting at a time, along its ladder, for as long as that gains."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -31,26 +32,38 @@ class Climbed(NamedTuple):
 
 
 def climb(
-    start: Leaf, data: Holdout, score: Callable[[Tree], float | None], *, thorough: bool = False
+    start: Leaf,
+    data: Holdout,
+    score: Callable[[Tree], float | None],
+    *,
+    most_work: float = math.inf,
+    thorough: bool = False,
 ) -> Climbed:
-    """Steps that leave the cost as it is are taken first, then those that change it, in turn.
+    """Steps that leave the cost as it is come first, then those that change it, then a last pass.
 
     Args:
         score: Gives None for what there is no time for. It may be asked the same again.
-        thorough: Whether two settings also move at once, which follows a slanted ridge.
+        most_work: No step raises the cost of a fit above this.
+        thorough: Whether its first two settings also move at once, along a slanted ridge.
     """
     best, finished, size = start, True, Size.of(data.train)
     if (height := score(start.tree)) is None:
         return Climbed(start.tree, False)
 
-    def doublings(tree: Tree) -> float:
-        costs = (Leaf(each, start.signal).cost(size).in_all(size) for each in (tree, best.tree))
-        return float(-np.diff(np.log2([_FREE_WORK + each for each in costs]))[0])
+    def doublings(move: Move) -> float:
+        """Of the cost. Infinite for a step that is not to be taken."""
+        if (tree := _moved(best, move, data)) is None:
+            return math.inf
+        new, old = Leaf(tree, start.signal).cost(size), best.cost(size)
+        if new.fit > max(most_work, old.fit):
+            return math.inf
+        return math.log2((_FREE_WORK + new.in_all(size)) / (_FREE_WORK + old.in_all(size)))
 
     def follow(move: Move, *, dear: bool) -> bool:
         nonlocal best, height, finished
         began = best
-        while (tree := _moved(best, move, data)) and (abs(dearer := doublings(tree)) > 0.1) == dear:
+        while (dearer := doublings(move)) < math.inf and (abs(dearer) > 0.1) == dear:
+            tree: Any = _moved(best, move, data)
             finished &= (found := score(tree)) is not None
             least = LEAST_GAIN + GAIN_FOR_A_DOUBLING * max(0, dearer)
             if found is None or found <= height * (1 + least):  # type: ignore[operator]
@@ -59,20 +72,22 @@ def climb(
         return best is not began
 
     def gains(moves: list[Move], *, dear: bool = False) -> bool:
-        back = ({name: -steps for name, steps in move.items()} for move in moves)
-        both = zip(moves, back, strict=True)
-        return sum(follow(up, dear=dear) or follow(down, dear=dear) for up, down in both) > 0
+        """Of a move and its opposite, the cheaper is tried first."""
+        found = []
+        for move in moves:
+            both = sorted([move, {name: -steps for name, steps in move.items()}], key=doublings)
+            found.append(any(follow(each, dear=dear) for each in both))
+        return any(found)
 
     names = list(_tunable(start, data))
     steps: list[Move] = [{name: 1} for name in names]
     pairs = itertools.pairwise(name for name in names if name in start.signal.settings)
-    slanted: list[Move] = [{a: 1, b: 1} for a, b in pairs if thorough]
+    slanted: list[Move] = [{a: 1, b: 1} for a, b in pairs if thorough][:1]
     for _ in range(_PASSES):
-        if not gains(steps + slanted):
+        if not gains(slanted + steps):
             break
-    for _ in range(_PASSES):
-        if not (gains(steps, dear=True) and gains(steps + slanted)):
-            break
+    if gains(steps, dear=True):
+        gains(slanted + steps)
     return Climbed(best.tree, finished)
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smgjax.blending.table import Assessed
-from smgjax.metrics.blends import Term, signals_in, sum_of, terms_of
+from smgjax.metrics import operators as op
+from smgjax.metrics.blends import METRIC, Term, signals_in, sum_of, terms_of
 from smgjax.metrics.language import Language
 from smgjax.metrics.tree import Tree, two_digits
 from smgjax.searching.blend.terms import Sum, canonical, one_step_from, plain_terms, varied
@@ -16,11 +17,13 @@ from smgjax.searching.contracts import Proposal
 from smgjax.searching.evolution import DRAWS_PER_PLACE
 from smgjax.training.jobs import Candidate, Trial
 
-NODE_PRICE = 0.001
+NODE_PRICE = 0.0007
 """A formula's score is lowered by this share for each node of its terms, and for each signal."""
 
 LEAST_EVIDENCE = 3.0
 """How many standard errors from 0 each weight of a sum must be."""
+
+_RISING = (op.Z, op.ASINH, op.TANH, op.SOFTPLUS, op.SQRT)
 
 
 class Member(NamedTuple):
@@ -37,6 +40,14 @@ class Member(NamedTuple):
         terms = sorted(self.terms, key=lambda term: (term.weight < 0, -abs(term.weight)))
         unit = abs(terms[0].weight) or 1
         return sum_of([Term(two_digits(weight / unit), tree) for weight, tree in terms])
+
+    @property
+    def is_a_signal(self) -> bool:
+        """Whether it ranks as one signal does, which then competes in that plainer form."""
+        (weight, tree), *others = self.terms
+        while len(tree.children) == 1 and tree.operator in _RISING:
+            (tree,) = tree.children
+        return not others and weight > 0 and not tree.children and METRIC not in dict(tree.settings)
 
     @property
     def signals(self) -> list[Tree]:

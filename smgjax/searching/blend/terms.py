@@ -12,7 +12,7 @@ from smgjax.metrics.mutation import mutate
 from smgjax.metrics.sampling import pick
 from smgjax.metrics.tree import Depends, Kind, Operator, Tree
 
-MOST_TERMS = 6
+MOST_TERMS = 8
 
 Sum = tuple[Term, ...]
 

@@ -25,7 +25,7 @@ from smgjax.signals.contract import Size
 COST_PRICE = 0.001
 """A formula's score is lowered by this share for each tenfold of a signal's cost."""
 
-_MULTIPLY_ADDS_A_SECOND = 4e10
+MULTIPLY_ADDS_A_SECOND = 4e10
 """Until a signal's own pace has been measured."""
 _FREE_WORK = 1e10
 
@@ -83,7 +83,7 @@ class Paces:
 
     def _estimate(self, tree: Tree) -> Pace:
         cost = self.fits.leaf(tree).cost(self.size)
-        return Pace(*((x + 1e6) / _MULTIPLY_ADDS_A_SECOND for x in (cost.fit, cost.score)))
+        return Pace(*((x + 1e6) / MULTIPLY_ADDS_A_SECOND for x in (cost.fit, cost.score)))
 
 
 @dataclasses.dataclass(eq=False)

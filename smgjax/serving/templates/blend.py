@@ -129,7 +129,7 @@ def _vector(arrays: Any, row: np.ndarray) -> np.ndarray:
         return _times(row, arrays, "factor_0")
     count, l2, alpha, nu = arrays["terms"]  # wals solves the user's normal equations.
     v, weights = arrays["items"][row > 0], row[row > 0]
-    ridge = l2 * (1 + (alpha - 1) * weights.sum() / count) ** nu
+    ridge = l2 * (1 + (alpha - 1) * weights[v[:, -1] != 0].sum() / count) ** nu
     gram = np.diag(arrays["spectrum"] + ridge) + (alpha - 1) * (v.T * weights) @ v
     return np.linalg.solve(gram, alpha * weights @ v)
 
