@@ -53,5 +53,5 @@ def with_second_holdout(name: str, split_seed: int = 0) -> Dataset:
         parts = np.where(whole.validation[log.users, log.items], TEST, TRAIN).astype(np.int8)
         return assemble(name, dataclasses.replace(log, parts=parts), config)
     assert whole.log is not None
-    log = whole.log.take(whole.log.parts != TEST)
+    log = whole.log.take(np.asarray(whole.log.parts) != TEST)
     return assemble(name, dataclasses.replace(log, parts=None), config)

@@ -54,11 +54,13 @@ def compared(name: str) -> dict[str, Any]:
     dataset = logs.with_second_holdout(name)
     selection, final = selection_for(dataset, logs.LOGS[name].budget), dataset.final()
     with sparse.kernels(selection.study.route.has_kernels):
-        choice, signals = selection.run(), selection.pool()
+        choice, signals = selection.run(), selection.rounds.pool()
         selection.fits.ticking = lambda: unhurried
         winner = choice.winner.formula
         tested = Scoring(Fits(final, selection.study.signals), final.held_out, selection.study.k)
-        seen, unseen = (x.table(signals_in(winner)) for x in (selection.blends.scoring, tested))
+        seen, unseen = (
+            x.table(signals_in(winner)) for x in (selection.rounds.validation.scoring, tested)
+        )
         every = [Term(0.0, term) for term in plain_terms(signals)]
         forward = _forward(seen, plain_terms(signals))
         scores = {

@@ -46,6 +46,8 @@ class History:
         self.run.progress.reach(title, max(generation + 1, spent * (last + 1)))
 
     def add_step(self, number: int, trials: Sequence[Trial]) -> None:
+        if not (trials or self.study):
+            return
         run, before = self.run, self._best
         self.trials += [dataclasses.replace(x, generation=number, member=None) for x in trials]
         self._best = best_first([*self._best, *trials])[:1]

@@ -20,6 +20,9 @@ from smgjax.training import hosts
 from smgjax.training.jobs import Fit, Job, Pace, Trial
 from smgjax.training.setup import Setup
 
+MARGIN = 1.3
+"""Measured times are multiplied by this where the answer depends on them."""
+
 
 @dataclasses.dataclass
 class Scheduler:

@@ -101,7 +101,7 @@ SPECTRAL = Signal(
         "rank": Setting(64, [2**power for power in range(12)]),
         "beta": Setting(0.2, POWERS),
     },
-    starts=lambda data: [{"rank": 32}, {"rank": 256}],
+    starts=lambda data: [{"rank": 32}, {"rank": 256}, {"rank": 128, "beta": 0.5}],
     unsuited=needs_history,
     cost=lambda size, rank, beta: Cost(
         fit=ROUNDS * rank * (20 * size.pairs + 3 * size.items * min(rank, size.items)),

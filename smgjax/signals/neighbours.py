@@ -115,7 +115,7 @@ NEIGHBOURS = Signal(
         "c": Setting(0.3, POWERS),
         "top": Setting(200, _TOPS),
     },
-    starts=lambda data: [{}, {"a": 0.5, "b": 0, "c": 0.5}],
+    starts=lambda data: [{}, {"top": 10}, {"a": 0.5, "b": 0, "c": 0.5}],
     unsuited=needs_history,
     cost=lambda size, top, **_: Cost(
         fit=size.pairs * (1e3 + 150 * size.pairs / size.users),

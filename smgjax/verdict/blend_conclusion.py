@@ -16,8 +16,9 @@ from smgjax.metrics.blends import signals_in, terms_of
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.cold import warm_among_judged
 from smgjax.ranking.measures import Measures, PerUser, ndcg
+from smgjax.searching.blend.singles import Validated
 from smgjax.verdict import sentences
-from smgjax.verdict.blend_selection import BlendSelection, Choice, Validated
+from smgjax.verdict.blend_selection import BlendSelection, Choice
 from smgjax.verdict.breakdown import break_down
 from smgjax.verdict.records import (
     BlendFacts,
@@ -28,7 +29,6 @@ from smgjax.verdict.records import (
     compare,
     unmeasured,
 )
-from smgjax.verdict.selection import MARGIN
 
 _OTHERS = 0.15
 """Signals that the verdict does not need are tested for this share of the time spent so far."""
@@ -66,9 +66,9 @@ def conclude(selection: BlendSelection, choice: Choice, final: Holdout) -> Blend
         scoring = Scoring(Fits(final, study.signals), final.held_out, study.k)
         model = scoring.fits.blend(choice.winner.formula)
         tested = {each.formula: _test(scoring, each.formula) for each in choice.contenders}
-        others = [each for each in selection.singles if each.formula not in tested]
+        others = [each for each in selection.singles.ranked if each.formula not in tested]
         spare = min(_OTHERS * ((scheduler.budget or 0) - (left := scheduler.left())), left - 1)
-        costs = {x.formula: MARGIN * selection.test_seconds([x.formula]) for x in others}
+        costs = {x.formula: selection.timetable.testing([x.formula]) for x in others}
         for formula in sorted(costs, key=costs.__getitem__):
             if (spare := spare - costs[formula]) > 0:
                 tested[formula] = _test(scoring, formula)
@@ -87,7 +87,7 @@ def conclude(selection: BlendSelection, choice: Choice, final: Holdout) -> Blend
             validation=each.measures,
             test=own and own.means,
             seeds=1,
-            trainings=selection.settings_tried(each.formula),
+            trainings=selection.singles.settings_tried(each.formula),
             comparison=versus(each, choice.baseline),
         )
 

@@ -9,6 +9,7 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.cold import warm_among_judged
+from smgjax.searching.scheduler import MARGIN
 from smgjax.training.jobs import Fit, Job, Trial, fit_all
 from smgjax.training.judging import top_items
 from smgjax.verdict import finals, sentences
@@ -18,7 +19,7 @@ from smgjax.verdict.finals import Seeds
 from smgjax.verdict.folds import Differences
 from smgjax.verdict.judgement import judge, without_formulas
 from smgjax.verdict.records import Evaluation, Verdict
-from smgjax.verdict.selection import MARGIN, Selection
+from smgjax.verdict.selection import Selection
 
 
 @dataclasses.dataclass(frozen=True)

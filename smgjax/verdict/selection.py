@@ -19,7 +19,7 @@ from smgjax.metrics.printing import abridged
 from smgjax.metrics.tree import Depends, Tree, two_digits
 from smgjax.ranking.measures import judged_users
 from smgjax.searching.contracts import steps
-from smgjax.searching.scheduler import Scheduler
+from smgjax.searching.scheduler import MARGIN, Scheduler
 from smgjax.searching.search import Search, ranked
 from smgjax.searching.study import Study
 from smgjax.searching.tuning import Climbs, Tuning
@@ -32,9 +32,6 @@ from smgjax.verdict.finals import Seeds
 
 SEEDS = 5
 """Of a verdict's last trainings, unless the user has set them."""
-
-MARGIN = 1.3
-"""Measured times are multiplied by this where the answer depends on them."""
 
 _REFERENCES, _FIRST_TRAINING, _BASELINE, _SEARCH, _FINALISTS = 0.15, 0.6, 0.45, 0.4, 0.3
 """The stages' shares of the free time."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ LEAST_GAIN, GAIN_FOR_A_DOUBLING = 0.002, 0.004
 _PASSES = 3
 _FREE_WORK = 1e9
 
-Move = Mapping[str, int]
+Move = dict[str, int]
 """Steps along the ladders of some settings."""
 
 
@@ -47,8 +47,8 @@ def climb(
         thorough: Whether its first two settings also move at once, along a slanted ridge.
     """
     best, finished, size = start, True, Size.of(data.train)
-    if (height := score(start.tree)) is None:
-        return Climbed(start.tree, False)
+    if not (names := list(_tunable(start, data))) or (height := score(start.tree)) is None:
+        return Climbed(start.tree, finished=not names)
 
     def doublings(move: Move) -> float:
         """Of the cost. Infinite for a step that is not to be taken."""
@@ -79,7 +79,6 @@ def climb(
             found.append(any(follow(each, dear=dear) for each in both))
         return any(found)
 
-    names = list(_tunable(start, data))
     steps: list[Move] = [{name: 1} for name in names]
     pairs = itertools.pairwise(name for name in names if name in start.signal.settings)
     slanted: list[Move] = [{a: 1, b: 1} for a, b in pairs if thorough][:1]

@@ -44,7 +44,8 @@ def _is_standard(tree: Tree) -> bool:
     inner = tree.children[0]
     if tree.operator is op.Z:
         return not (inner.children[0] if inner.operator is op.SQRT else inner).children
-    return tree.operator is not op.SQRT and all(map(_is_standard, tree.children))
+    twice = tree.operator is inner.operator and len(tree.children) == 1
+    return tree.operator is not op.SQRT and not twice and all(map(_is_standard, tree.children))
 
 
 def canonical(terms: Sequence[Term]) -> Sum:

@@ -4,86 +4,20 @@ A replay takes each answer from the journal, and so fits no signal until somethi
 """
 
 import dataclasses
-import functools
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from smgjax.blending.leaves import UnfitError
-from smgjax.blending.scoring import Fits, Scoring
+from smgjax.blending.scoring import Scoring
 from smgjax.blending.table import Assessed, Table
 from smgjax.metrics.blends import METRIC, signals_in, with_settings
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.measures import Measures, measure
 from smgjax.searching.blend.evolution import Member, to_member
 from smgjax.searching.blend.terms import Sum
+from smgjax.searching.blend.timing import Pace, Paces
 from smgjax.searching.scheduler import Scheduler
-from smgjax.signals.contract import Size
-
-COST_PRICE = 0.001
-"""A formula's score is lowered by this share for each tenfold of a signal's cost."""
-
-MULTIPLY_ADDS_A_SECOND = 4e10
-"""Until a signal's own pace has been measured."""
-_FREE_WORK = 1e10
-
-
-class Pace(NamedTuple):
-    """Seconds for a fit, and for ranking one user."""
-
-    fit: float
-    user: float
-
-
-@dataclasses.dataclass(eq=False)
-class Paces:
-    """What signals take on this machine: their estimates, scaled by the last one measured."""
-
-    fits: Fits
-    _measured: dict[Tree, Pace] = dataclasses.field(default_factory=dict)
-    _latest: dict[Any, Tree] = dataclasses.field(default_factory=dict)
-
-    @functools.cached_property
-    def size(self) -> Size:
-        return Size.of(self.fits.data.train)
-
-    def note(self, tree: Tree, pace: Pace) -> None:
-        key = self.fits.leaf(tree).fitted_as
-        self._measured[key], self._latest[tree.operator] = pace, key
-
-    def is_fitted(self, tree: Tree) -> bool:
-        return self.fits.leaf(tree).fitted_as in self._measured
-
-    def of(self, tree: Tree) -> Pace:
-        if known := self._measured.get(self.fits.leaf(tree).fitted_as):
-            return known
-        if (latest := self._latest.get(tree.operator)) is None:
-            return self._estimate(tree)
-        parts = zip(
-            self._measured[latest], self._estimate(tree), self._estimate(latest), strict=True
-        )
-        return Pace(*(measured * own / other for measured, own, other in parts))
-
-    def seconds(self, formulas: Sequence[Tree], users: int, growth: float = 1.0) -> float:
-        """For fitting their signals on so many times the pairs, and ranking by each formula."""
-        fitted = {self.fits.leaf(each).fitted_as: each for each in signals_in(*formulas)}
-        ranking = sum(self.of(each).user for tree in formulas for each in signals_in(tree))
-        return growth * (sum(self.of(each).fit for each in fitted.values()) + users * ranking)
-
-    def price(self, signals: Sequence[Tree]) -> float:
-        """By the estimates, so that no choice depends on the machine."""
-        return sum(map(self._price, signals))
-
-    @functools.cache  # noqa: B019  One lives as long as a search.
-    def _price(self, tree: Tree) -> float:
-        work = self.fits.leaf(tree).cost(self.size).in_all(self.size)
-        return COST_PRICE * float(np.log10(1 + work / _FREE_WORK))
-
-    def _estimate(self, tree: Tree) -> Pace:
-        cost = self.fits.leaf(tree).cost(self.size)
-        return Pace(*((x + 1e6) / MULTIPLY_ADDS_A_SECOND for x in (cost.fit, cost.score)))
 
 
 @dataclasses.dataclass(eq=False)
