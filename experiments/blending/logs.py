@@ -49,7 +49,7 @@ def with_second_holdout(name: str, split_seed: int = 0) -> Dataset:
     config = DataConfig(**(LOGS[name].split if name in LOGS else {}), split_seed=split_seed)
     if config.validation_split == "last":  # Only the file has the order of the rows.
         log = read_published(locate(name, None), config)
-        log = log.take(log.parts == TRAIN)
+        log = log.take(np.asarray(log.parts) == TRAIN)
         parts = np.where(whole.validation[log.users, log.items], TEST, TRAIN).astype(np.int8)
         return assemble(name, dataclasses.replace(log, parts=parts), config)
     assert whole.log is not None

@@ -44,7 +44,8 @@ class SearchConfig(Config):
     )
     generations: int | None = setting(
         None,
-        "Generations after the first. Default: 100; in race 12, or what --time_budget allows.",
+        "Generations after the first. Default: 100; in race 12, or what --time_budget allows. In "
+        "blend, the most in each round.",
         least=0,
         most=10**6,
     )

@@ -6,7 +6,7 @@ until a round gains nothing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smgjax.blending.scoring import Scoring
 from smgjax.metrics import operators as op
@@ -98,8 +98,9 @@ class BlendSelection:
             singles.try_each()
         with stage("Evolving formulas", _EVOLVING):
             rounds.evolve(_FIRST_PATIENCE)
-        self._tune_singles()
-        self._train_encoder()
+        steps = self._tune_singles, self._train_encoder
+        for step in reversed(steps) if self.study.named_encoder else steps:
+            step()
         self._widen()
         merit = 0.0
         for number in range(1, _ROUNDS + 1):
@@ -155,7 +156,7 @@ class BlendSelection:
         with self.timetable.stage("Judging the winner", None):
             adds = {each.formula: _what_terms_add(validation, each) for each in blends}
             alone = filter(None, (singles.best, singles.dot))
-            measures = {each.formula: validation.single(each.leaf) for each in alone}
+            measures: Any = {x.formula: validation.single(x.leaf) or x.measures for x in alone}
             for formula in filter(None, [*adds, previous, against]):
                 measures[formula] = validation.measures(formula, sure=formula == against)
         found = {tree: Validated(tree, each) for tree, each in measures.items() if each}

@@ -42,7 +42,6 @@ class Rounds:
     record: Callable[[Sequence[Trial]], None]
     population: Sequence[Member] = ()
     leaders: list[Member] = dataclasses.field(default_factory=list)
-    _generations: int = 0
 
     def pool(self) -> list[Tree]:
         """The leaves that formulas are made of."""
@@ -64,16 +63,15 @@ class Rounds:
         proposer = BlendEvolution(study.language, signals, *study.sizes, usable)
         fitness = BlendFitness(functools.partial(self.validation.members, shortlist))
         method, state = Method(proposer, fitness, Equivalence()), proposer.init()
-        for _, trials, _ in loop.generations(method, study.seed * _MOST_ROUNDS + len(self.leaders)):
+        seed = study.seed * _MOST_ROUNDS + len(self.leaders)
+        for number, trials, _ in loop.generations(method, seed):
             self.record(trials)
-            self._generations += 1
             if not (state := proposer.tell(state, trials)).population:
                 return
             waited += 1
             if state.population[0].merit > best * (1 + _LEAST_GAIN):
                 best, waited = state.population[0].merit, 0
-            spent = self._generations > study.last_generation
-            if waited >= patience or spent or self.timetable.left() <= 0:
+            if waited >= patience or number >= study.last_generation or self.timetable.left() <= 0:
                 break
         in_time = (x for x in state.population if self.timetable.can_test(x.formula))
         if affordable := list(in_time):
