@@ -12,13 +12,21 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.blends import METRIC, Term, signals_in, sum_of, terms_of
 from smgjax.metrics.language import Language
 from smgjax.metrics.tree import Tree, two_digits
-from smgjax.searching.blend.terms import Sum, canonical, one_step_from, plain_terms, varied
+from smgjax.searching.blend.terms import (
+    Sum,
+    canonical,
+    is_plain,
+    one_step_from,
+    plain_terms,
+    varied,
+)
 from smgjax.searching.contracts import Proposal
 from smgjax.searching.evolution import DRAWS_PER_PLACE
 from smgjax.training.jobs import Candidate, Trial
 
-NODE_PRICE = 0.0007
-"""A formula's score is lowered by this share for each node of its terms, and for each signal."""
+NODE_PRICE, SHAPE_PRICE = 0.0005, 0.0015
+"""A formula's score is lowered by the first share for each node of its terms and for each signal,
+and by the second for each term that is not plain."""
 
 LEAST_EVIDENCE = 3.0
 """How many standard errors from 0 each weight of a sum must be."""
@@ -59,6 +67,7 @@ def to_member(terms: Sum, found: Assessed, price: Callable[[Sequence[Tree]], flo
     trees = [term.tree for term in terms]
     signals = signals_in(*trees)
     share = NODE_PRICE * (sum(tree.size for tree in trees) + len(signals)) + price(signals)
+    share += SHAPE_PRICE * sum(not is_plain(tree) for tree in trees)
     weak = [
         p for p in np.argsort(np.abs(found.evidence)) if abs(found.evidence[p]) < LEAST_EVIDENCE
     ]

@@ -16,7 +16,6 @@ MOST_TERMS = 8
 
 Sum = tuple[Term, ...]
 
-_MOST_NODES = 8
 _SQUASHES = (op.ASINH, op.TANH, op.SOFTPLUS, op.SQUARE)
 _ANY = Operator("any", (), Kind.SCALAR)
 """Stands for a leaf that a mutation has added, until one is drawn for it."""
@@ -24,7 +23,10 @@ _ANY = Operator("any", (), Kind.SCALAR)
 
 @dataclasses.dataclass(frozen=True)
 class TermLanguage(Language):
-    """A signal, or its root, is standardised first, since its scale drifts between fits."""
+    """A term is one factor or two, and a factor is `history` or a signal, squashed at most once.
+
+    A signal, or its root, is standardised first, since its scale drifts between fits.
+    """
 
     def __post_init__(self) -> None:
         pass
@@ -35,17 +37,24 @@ class TermLanguage(Language):
         return cls((_ANY, op.Z, op.SQRT, op.TIMES, *_SQUASHES, *scalar))
 
     def admits(self, tree: Tree) -> bool:
-        return tree.size <= _MOST_NODES and Depends.ITEM in tree.depends and _is_standard(tree)
+        factors = tree.children if len(tree.children) == 2 else (tree,)
+        factors = tuple(op.HISTORY() if x.operator is _ANY else x for x in factors)
+        return Depends.ITEM in tree.depends and all(map(_is_factor, factors))
 
 
-def _is_standard(tree: Tree) -> bool:
-    if not tree.children:
-        return Depends.ITEM not in tree.depends
-    inner = tree.children[0]
+def _is_factor(tree: Tree, squashes: int = 1) -> bool:
+    if len(tree.children) != 1:
+        return tree.operator is op.HISTORY
+    (inner,) = tree.children
     if tree.operator is op.Z:
-        return not (inner.children[0] if inner.operator is op.SQRT else inner).children
-    twice = tree.operator is inner.operator and len(tree.children) == 1
-    return tree.operator is not op.SQRT and not twice and all(map(_is_standard, tree.children))
+        inner = inner.children[0] if inner.operator is op.SQRT else inner
+        return not inner.children and Depends.ITEM in inner.depends
+    return squashes > 0 and tree.operator is not op.SQRT and _is_factor(inner, squashes - 1)
+
+
+def is_plain(term: Tree) -> bool:
+    """Whether it is one of `plain_terms`."""
+    return term in plain_terms(signals_in(term)[:1])
 
 
 def canonical(terms: Sequence[Term]) -> Sum:
