@@ -16,6 +16,7 @@ from absl import app, flags
 from experiments.blending import irspack, report, rivals, searches
 from experiments.blending.logs import LOGS
 from experiments.core.cells import RESULTS, kept
+from experiments.timing.apart import apart
 from smgjax.training.compilation_cache import keep_compiled_programs
 
 SEEDS, SHORT_BUDGETS, NOISE_SEARCHES = (0, 1, 2), (30, 60, 120), 20
@@ -31,8 +32,8 @@ def cells(part: str, names: Sequence[str]) -> Iterator[tuple[Callable[..., Any],
         yield from (
             (searches.on_log, (n, budget, 0)) for n, budget in short if budget < LOGS[n].budget
         )
-    elif part in for_logs:
-        yield from ((for_logs[part], (name,)) for name in names)
+    elif part in for_logs:  # A later command would inherit this process's peak of memory.
+        yield from ((functools.partial(apart, for_logs[part]), (name,)) for name in names)
     elif part == "throughput":
         yield rivals.throughput, ("ml-1m",)
     elif part == "noise":

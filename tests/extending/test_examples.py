@@ -44,6 +44,20 @@ def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
 
 
 @pytest.mark.slow
+def test_the_example_signal_is_tuned_in_a_search_and_scored_by_the_manuals_command(
+    capsys, monkeypatch
+):
+    runpy.run_path(str(EXAMPLES / "own_signal.py"), run_name="__main__")
+    assert "together(damping=" in capsys.readouterr().out
+    manual = (ROOT / "docs" / "extending.md").read_text()
+    (command,) = re.findall(r"^smgjax (evaluate .*own_signal.*)", manual, re.M)
+    monkeypatch.chdir(ROOT)
+    assert run([*shlex.split(command), "--json"]) == 0
+    (result,) = json.loads(capsys.readouterr().out)["results"]
+    assert result["test"]["ndcg@20"] > 0.3
+
+
+@pytest.mark.slow
 def test_a_search_with_a_users_operator_compiles_once(tmp_path, compilations):
     log, out = small.write_log(tmp_path / "log.csv"), tmp_path / "run"
     settings = small.ES | {"operators": LORENTZ, "method": "random"}

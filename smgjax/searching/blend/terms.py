@@ -37,8 +37,8 @@ class TermLanguage(Language):
         return cls((_ANY, op.Z, op.SQRT, op.TIMES, *_SQUASHES, *scalar))
 
     def admits(self, tree: Tree) -> bool:
-        factors = tree.children if len(tree.children) == 2 else (tree,)
-        factors = tuple(op.HISTORY() if x.operator is _ANY else x for x in factors)
+        parts = tree.children if len(tree.children) == 2 else (tree,)
+        factors = (op.HISTORY() if each.operator is _ANY else each for each in parts)
         return Depends.ITEM in tree.depends and all(map(_is_factor, factors))
 
 
