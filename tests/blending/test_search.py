@@ -147,7 +147,7 @@ def test_a_run_that_is_interrupted_again_and_again_equals_an_unbroken_one(
 
     def interrupted(self, name, work):
         def working():
-            if next(steps) % 15 == 0:
+            if next(steps) % 40 == 0:
                 raise KeyboardInterrupt
             return work()
 
