@@ -102,7 +102,7 @@ class Singles:
 
     def tune_best(self) -> None:
         """The cheapest first."""
-        bar = _WITHIN_REACH * ndcg(self.ranked[0].measures)
+        bar = _WITHIN_REACH * ndcg(self.best.measures)
         others = (x for x in self.ranked if x.leaf.operator.name not in op.DOT_SIGNALS)
         near = [each for each in others if ndcg(each.measures) >= bar][:_MOST_TUNED]
         for each in sorted(near, key=lambda each: self.timetable.paces.price([each.leaf])):
