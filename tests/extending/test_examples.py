@@ -44,11 +44,11 @@ def test_an_example_learns_alike_from_python_and_from_the_manuals_command(
 
 
 @pytest.mark.slow
-def test_the_example_signal_is_tuned_in_a_search_and_scored_by_the_manuals_command(
+def test_the_example_signal_is_blended_in_a_search_and_scored_by_the_manuals_command(
     capsys, monkeypatch
 ):
     runpy.run_path(str(EXAMPLES / "own_signal.py"), run_name="__main__")
-    assert "together(damping=" in capsys.readouterr().out
+    assert "z(together" in capsys.readouterr().out
     manual = (ROOT / "docs" / "extending.md").read_text()
     (command,) = re.findall(r"^smgjax (evaluate .*own_signal.*)", manual, re.M)
     monkeypatch.chdir(ROOT)
