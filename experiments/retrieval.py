@@ -1,11 +1,10 @@
-"""Searching over queries and documents, and the lecture's models.
+"""The lecture's models, and a race over frozen vectors.
 
-    python -m experiments.retrieval --part=search   # the default search on NFCorpus
     python -m experiments.retrieval --part=models   # every model, on NFCorpus and ML-100K
     python -m experiments.retrieval --part=folding  # how often another community's item is offered
-    python -m experiments.retrieval --part=million  # a search over a million generated documents
+    python -m experiments.retrieval --part=million  # a race over a million generated documents
 
-The first and the last are timed, and want an idle machine. What has finished is kept.
+The last is timed, and wants an idle machine. What has finished is kept.
 """
 
 import sys
@@ -20,7 +19,6 @@ from experiments.lecture.site import Site
 from smgjax import SmgjaxError
 
 PARTS = {
-    "search": (searches.on_nfcorpus, searches.nfcorpus_table),
     "models": (models.run, models.table),
     "folding": (folding.run, folding.table),
     "million": (searches.on_a_million, searches.million_table),

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from smgjax.models.losses import Loss
     from smgjax.reporting.page import ReportResult
     from smgjax.runs.results import EvaluateResult, SearchResult
+    from smgjax.serving.loaded import Recommender
     from smgjax.serving.results import (
         Explanation,
         ExportResult,
@@ -51,6 +52,7 @@ __all__ = [
     "Operator",
     "RecommendResult",
     "Recommendation",
+    "Recommender",
     "ReportResult",
     "SearchResult",
     "Signal",
@@ -85,6 +87,7 @@ _HOMES = {
     "Signal": "signals.contract",
     "RecommendResult": "serving.results",
     "Recommendation": "serving.results",
+    "Recommender": "serving.loaded",
     "ReportResult": "reporting.page",
     "SearchResult": "runs.results",
     "SmgjaxError": "errors",

@@ -20,15 +20,15 @@ from scipy import sparse
 MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?")
 """How a table spells a number that it does not have."""
 
-_UNSPACED = (
+UNSPACED = (
     "\u0e01-\u0e3a\u0e40-\u0e4e\u0e80-\u0eff"  # Thai and Lao
     "\u1000-\u1049\u1050-\u109f\u1780-\u17d3"  # Burmese and Khmer
     "\u3005\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"  # Kana
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
     "\uac00-\ud7a3"  # Hangul, which joins particles to their words.
 )
-_INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python takes their vowel signs for the end of a word.
-OTHER_SCRIPTS = f"[{_UNSPACED}{_INDIC}]"
+INDIC = "\u0900-\u0963\u0966-\u0dff"  # Python takes their vowel signs for the end of a word.
+OTHER_SCRIPTS = f"[{UNSPACED}{INDIC}]"
 
 
 def _spaced(text: str) -> str:
@@ -40,12 +40,12 @@ def _spaced(text: str) -> str:
     def cut(run: re.Match[str]) -> str:
         return " ".join(["", *run[0], *map("".join, itertools.pairwise(run[0])), ""])
 
-    return re.sub(f"[{_UNSPACED}]+", cut, unicodedata.normalize("NFKC", text))
+    return re.sub(f"[{UNSPACED}]+", cut, unicodedata.normalize("NFKC", text))
 
 
 def words_of(text: str, any_script: bool = False) -> list[str]:
     if any_script:
-        return re.findall(rf"[\w{_UNSPACED}{_INDIC}]+", _spaced(text).casefold())
+        return re.findall(rf"[\w{UNSPACED}{INDIC}]+", _spaced(text).casefold())
     return re.findall(r"\w+", text.casefold())
 
 
@@ -66,7 +66,7 @@ def tokens(
     rules = {"stopwords": stemmer and language, "stemmer": stemmer}
     if any_script:
         texts = list(map(_spaced, texts))
-        rules["token_pattern"] = rf"[{_UNSPACED}]+|[\w{_INDIC}]{{2,}}"
+        rules["token_pattern"] = rf"[{UNSPACED}]+|[\w{INDIC}]{{2,}}"
     return iter(bm25s.tokenize(list(texts), return_ids=False, show_progress=False, **rules))
 
 
@@ -78,6 +78,13 @@ def to_matrix(rows: Iterable[Mapping[int, float]], width: int) -> sparse.csr_arr
         starts.append(starts[-1] + len(row))
     arrays = np.concatenate(values), np.concatenate(columns), starts
     return sparse.csr_array(arrays, shape=(len(starts) - 1, width)).sorted_indices()
+
+
+def run_values(scores: Mapping[str, float], places: Mapping[str, int]) -> dict[int, float]:
+    """One query's scores from another engine, from 0.01 to 1.01. What it did not rank has 0."""
+    known = {places[name]: float(score) for name, score in scores.items() if name in places}
+    least, most = min(known.values(), default=0), max(known.values(), default=0)
+    return {place: 0.01 + (x - least) / (most - least or 1) for place, x in known.items()}
 
 
 def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -171,7 +178,7 @@ class Tower(NamedTuple):
     bias: Any
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=8)
 def _sentence_model(name: str, version: object) -> Any:
     from sentence_transformers import SentenceTransformer
 
@@ -211,6 +218,7 @@ class Inputs:
         words: BM25's terms. `postings` is those terms × documents, and `asked` is the known
             queries × those terms.
         pool: If not 0, a formula reranks this many of the top by cosine, and as many by BM25.
+        text_models: For a blend, the fields of each embedding model's `TextModel`, by its name.
     """
 
     towers: Sequence[Tower] = ()
@@ -224,6 +232,7 @@ class Inputs:
     pool: int = 0
     query_prompt: str | None = None
     document_prompt: str | None = None
+    text_models: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
 
     def of_texts(self, texts: Sequence[str], *, queries: bool = True) -> np.ndarray:
         if self.vocabulary is not None:
@@ -232,6 +241,11 @@ class Inputs:
             raise ValueError("This model was trained on vectors, and has no way to encode a text.")
         model = TextModel(self.text_model, self.query_prompt, self.document_prompt)
         return model.embed(texts, queries=queries)
+
+    def of_query(self, text: str, model: str) -> np.ndarray:
+        return TextModel(*self.text_models[model]).embed([text], queries=True)[0]
+
+    of_run = staticmethod(run_values)
 
     def of_history(self, items: Sequence[int], features: Mapping[str, Any]) -> np.ndarray:
         if not self.towers or self.vocabulary is not None:
@@ -273,6 +287,6 @@ class Inputs:
         return cls(towers, **facts)
 
 
-_PLAIN = ("binary", "text_model", "pool", "query_prompt", "document_prompt")
+_PLAIN = ("binary", "text_model", "pool", "query_prompt", "document_prompt", "text_models")
 _DESCRIBED: dict[str, Any] = {"vocabulary": Vocabulary, "schema": Schema, "words": Vocabulary}
 _SPARSE, _PARTS = ("postings", "asked"), ("data", "indices", "indptr", "shape")

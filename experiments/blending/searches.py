@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 import smgjax
 from experiments.blending import logs
-from experiments.pipeline import write_log
+from experiments.core.generated import write_log
 from experiments.timing.apart import apart, peak_gb
 from smgjax import SearchResult
 from smgjax.ranking.measures import ndcg

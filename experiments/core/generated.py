@@ -1,6 +1,8 @@
 """Large logs with a power law, for measuring time and memory."""
 
 import dataclasses
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from smgjax.datasets.log import Log, from_numbers
 from smgjax.errors import SmgjaxError
 
 _USERS, _ITEMS, _NOISE = 0, 1, 2
+_TASTES, _LOYALTY = 100, 0.8
 
 
 def power_law_log(users: int, items: int, pairs: int, *, seed: int = 0) -> Log:
@@ -44,3 +47,17 @@ def power_law(
     """`power_law_log`, split. Users and items that were never drawn are left out."""
     log = power_law_log(users, items, pairs, seed=seed)
     return assemble("power-law", log, config, synthetic=True)
+
+
+def write_log(path: Path, rows: int) -> dict[str, Any]:
+    """Users and items follow power laws, and most of a user's items are of the user's own taste."""
+    import duckdb
+
+    log = power_law_log(rows // 25, rows // 100, rows)
+    loyal = np.random.default_rng(0).random(rows) < _LOYALTY
+    items = np.where(loyal, log.items // _TASTES * _TASTES + log.users % _TASTES, log.items)
+    with duckdb.connect() as db:
+        db.register("log", {"u": log.users, "i": items})
+        named = db.sql("SELECT 'c' || u AS customer, printf('%07d', i) AS sku FROM log")
+        named.write_csv(str(path))
+    return {"rows": rows}

@@ -1,6 +1,5 @@
-"""`smgjax search` over frozen vectors, as a user runs it."""
+"""A race over frozen vectors, as a user runs it."""
 
-import functools
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,24 +12,12 @@ from experiments.racing.report import searched
 from experiments.timing.apart import apart
 
 _SMOKE = {"population": 4, "generations": 0, "finalists": 1, "seeds": 1, "epochs": 2}
-_NFCORPUS = {"search": {}, "search-nolexical": {"lexical": False}}
 
 
 def search(out: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    return {"result": smgjax.search(out=out, **settings).to_dict() | {"out": out.name}}
-
-
-def on_nfcorpus(site: Site) -> None:
-    data, reading = site.collection
-    for name, own in _NFCORPUS.items():
-        settings = {"data": data, **reading, **own, **(_SMOKE if site.smoke else {})}
-        site.cell(name, functools.partial(apart, search, site.runs / f"retrieval-{name}", settings))
-
-
-def nfcorpus_table(results: Path) -> str:
-    titles = {"search": "The default search", "search-nolexical": "With `--nolexical`, it"}
-    cells = {title: read_cell(results, name) for name, title in titles.items()}
-    return "\n\n".join(searched(k, cell) for k, cell in cells.items() if cell) or markdown([])
+    return {
+        "result": smgjax.search(out=out, method="race", **settings).to_dict() | {"out": out.name}
+    }
 
 
 def on_a_million(site: Site) -> None:
@@ -50,5 +37,5 @@ def on_a_million(site: Site) -> None:
 def million_table(results: Path) -> str:
     if (cell := read_cell(results, "million")) is None:
         return markdown([])
-    title = "With {documents:,} documents of {width} dimensions and {queries:,} queries, the search"
+    title = "With {documents:,} documents of {width} dimensions and {queries:,} queries, the race"
     return searched(title.format(**cell), cell)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from smgjax.blending.leaves import Signals, UnfitError
+from smgjax.blending.leaves import Signals
 from smgjax.metrics import language
 from smgjax.metrics import operators as op
 from smgjax.metrics.blends import with_settings
@@ -14,7 +14,16 @@ from smgjax.metrics.tree import Tree
 from smgjax.models.encoder import Encoder
 from smgjax.models.losses import LOSSES
 from smgjax.signals import linear
-from smgjax.signals.contract import Arrays, Cost, Observed, Setting, Signal, Size, needs_history
+from smgjax.signals.contract import (
+    Arrays,
+    Cost,
+    Observed,
+    Setting,
+    Signal,
+    Size,
+    UnfitError,
+    needs_history,
+)
 from smgjax.signals.registry import SIGNALS
 from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Job, Trial, fit_all
@@ -38,7 +47,6 @@ _SETTINGS = {
     }.items()
 }
 """Without a value, the loss, the rate and the L2 strength are the recipe's."""
-_RIDGE = 1e-3
 
 
 def all_signals(training: TrainingConfig, compute: ComputeConfig) -> Signals:
@@ -80,7 +88,7 @@ def _signal(name: str, training: TrainingConfig, compute: ComputeConfig) -> Sign
     return Signal(
         name,
         fit,
-        embed=linear.through_chain,
+        embed=linear.folded_in,
         settings=_SETTINGS,
         unsuited=needs_history,
         cost=_cost,
@@ -88,16 +96,11 @@ def _signal(name: str, training: TrainingConfig, compute: ComputeConfig) -> Sign
 
 
 def _with_fold_in(data: Observed, users: Any, items: Any) -> Arrays:
-    """A stranger's vector is a linear map of their items' sum, fitted to the known users'."""
-    sums = data.train @ items
-    sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
-    gram = sums.T.astype(float) @ sums
-    ridge = _RIDGE * max(gram.trace(), 1) / len(gram) * np.eye(len(gram))
-    mapping = np.linalg.solve(gram + ridge, sums.T @ users).astype(np.float32)
+    """What has no pair has not been trained, and gets no vector."""
     users, items = (
         x * (data.train.sum(axis=axis) > 0)[:, None] for x, axis in ((users, 1), (items, 0))
     )
-    return {"users": users, "items": items, **linear.chain(items @ mapping)}
+    return {"users": users, "items": items, "fold_in": linear.fold_in(data.train, users, items)}
 
 
 def _cost(size: Size, dimensions: int, epochs: int, **_: Any) -> Cost:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from smgjax.blending.encoders import encoder_leaf
-from smgjax.blending.leaves import Leaf, Signals, UnfitError
+from smgjax.blending.encoders import all_signals
+from smgjax.blending.leaves import Leaf, Signals
 from smgjax.blending.model import Blend
 from smgjax.blending.scoring import Fits, Scoring
 from smgjax.datasets.holdout import Holdout
@@ -19,15 +19,16 @@ from smgjax.metrics.blends import is_blend, signals_in, with_vectors_of
 from smgjax.metrics.tracing import initial_params
 from smgjax.metrics.tree import Depends, Tree
 from smgjax.ranking.full import Model
-from smgjax.training.config import TrainingConfig
+from smgjax.signals.contract import UnfitError
+from smgjax.training.config import ComputeConfig, TrainingConfig
 from smgjax.training.jobs import Fit, Job, Pace, Trial, scored
 from smgjax.training.setup import Setup
 
 
-def resolved(tree: Tree, signals: Signals, named: TrainingConfig | None = None) -> Tree:
+def resolved(tree: Tree, signals: Signals, source: Tree | None = None) -> Tree:
     """A blend with its settings checked, and with its bare `u` and `v` given a signal.
 
-    That is WALS, or the encoder of `named` if the user has named one. Any other tree is as it was.
+    That is `source`, or else `dense` among signals for queries, or WALS. Other trees are as before.
     """
     if not is_blend(tree):
         return tree
@@ -37,7 +38,8 @@ def resolved(tree: Tree, signals: Signals, named: TrainingConfig | None = None) 
             "`weights`, or let `smgjax search` find them."
         )
     if any(node.operator in (op.U, op.V, op.ONES) for _, node in tree.walk()):
-        tree = with_vectors_of(tree, op.signal("wals")() if named is None else encoder_leaf(named))
+        of_queries = any(map(tree.reads, [op.LEXICAL, *map(op.signal, op.QUERY_SIGNALS)]))
+        tree = with_vectors_of(tree, source or op.signal("dense" if of_queries else "wals")())
     if not [Leaf.of(each, signals) for each in signals_in(tree)]:
         raise SmgjaxError(f"{tree} gives every item the same score, so it cannot rank.")
     return tree
@@ -50,13 +52,17 @@ def to_model(blend: Blend) -> Model:
     return Model(users, items, initial_params(1), signal=blend.to_arrays())  # type: ignore[arg-type]
 
 
+def to_blend(tree: Tree, model: Model) -> Blend:
+    """It ranks, and is not fitted again, so no flag of training matters."""
+    signals = all_signals(TrainingConfig(), ComputeConfig())
+    return Blend.from_arrays(tree, model.signal or {}, signals)
+
+
 def with_blends(fit: Fit, setup: Setup, holdout: Holdout, signals: Signals) -> Fit:
     """Blends share their signals' fits. One that cannot be had on this data is rejected."""
     scoring = functools.cache(lambda: Scoring(Fits(holdout, signals), holdout.held_out, setup.k))
 
     def one(job: Job) -> Trial:
-        if holdout.by_query:
-            return Trial(job.candidate, "rejected", note="a formula of signals is for a log")
         try:
             began, blend = time.perf_counter(), scoring().fits.blend(job.candidate.metric)
         except UnfitError as error:

@@ -2,36 +2,43 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.deadlines import DeadlineError, Tick, unhurried
 from smgjax.errors import SmgjaxError
 from smgjax.kernels import sparse
 from smgjax.kernels.sparse import Floats, Ints
-from smgjax.metrics import operators as op
-from smgjax.metrics.blends import METRIC, with_settings
+from smgjax.metrics.blends import METRIC, NAME, with_settings
+from smgjax.metrics.handmade import COSINE
 from smgjax.metrics.scaling import DOT
 from smgjax.metrics.tracing import trace
 from smgjax.metrics.tree import Tree
 from smgjax.settings import suggestion
-from smgjax.signals.contract import BLOCK_FLOATS, Arrays, Cost, Observed, Setting, Signal, Size
+from smgjax.signals.contract import (
+    BLOCK_FLOATS,
+    MODEL_NAME,
+    Arrays,
+    Cost,
+    Observed,
+    Setting,
+    Signal,
+    Size,
+    UnfitError,
+)
 from smgjax.signals.histories import RECENCY, Histories
-from smgjax.signals.linear import matmul
+from smgjax.signals.linear import matmul, unit
 from smgjax.training import resources
 from smgjax.training.components import blamed
 
 Signals = Mapping[str, Signal]
 """The built-in ones, by name. A user's own is the leaf's operator."""
-
-
-class UnfitError(SmgjaxError):
-    """A signal cannot be had on this data or on this machine. The message says why."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +50,6 @@ class Leaf:
 
     @classmethod
     def of(cls, tree: Tree, signals: Signals) -> "Leaf":
-        if tree.operator is op.LEXICAL:
-            raise SmgjaxError("`lexical` is for queries, and a formula of signals is for a log.")
         own = isinstance(tree.operator, Signal)
         leaf = cls(tree, tree.operator if own else signals[tree.operator.name])  # type: ignore[arg-type]
         for name, value in tree.settings:
@@ -53,7 +58,7 @@ class Leaf:
 
     @property
     def ladders(self) -> dict[str, Setting]:
-        reads = self.signal.history != "none"
+        reads = self.signal.history in ("items", "counts")
         return (RECENCY if reads else {}) | dict(self.signal.settings)
 
     @functools.cached_property
@@ -64,6 +69,15 @@ class Leaf:
             whole = name != METRIC and _is_whole(self.ladders[name])
             found[name] = int(value) if whole else value
         return found
+
+    @property
+    def usual_metric(self) -> Tree:
+        """What its vectors name items by."""
+        return COSINE if self.signal.cosine else DOT
+
+    @property
+    def metric(self) -> Tree:
+        return self.settings.get(METRIC, self.usual_metric)
 
     @property
     def fit_settings(self) -> dict[str, Any]:
@@ -128,7 +142,9 @@ class Leaf:
             known = suggestion(name, ladders) or f" It has: {', '.join(ladders) or 'none'}."
             raise SmgjaxError(f"{signal} has no setting {name}.{known}")
         ladder = ladders[name].ladder
-        if isinstance(ladder[0], str):
+        if ladders[name] == MODEL_NAME:
+            fits, wanted = isinstance(value, str), "a word"
+        elif isinstance(ladder[0], str):
             fits, wanted = value in ladder, f"one of {', '.join(ladder)}"
         else:
             low, high, whole = min(ladder), max(ladder), _is_whole(ladders[name])
@@ -139,6 +155,16 @@ class Leaf:
             raise SmgjaxError(f"The {name} of {signal} must be {wanted}, not {shown}.")
 
 
+def are_filled(leaves: Iterable[Leaf], histories: Histories) -> NDArray[np.bool_]:
+    """For each user, whether popular items fill the shortlist. A given list stays as it is."""
+    found = np.ones(len(histories), bool)
+    for leaf in leaves:
+        if leaf.signal.history != "list":
+            return np.ones(len(histories), bool)
+        found &= np.diff(histories.ranking(leaf.settings.get(NAME)).indptr) == 0
+    return found
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
     """A leaf with its arrays."""
@@ -147,8 +173,12 @@ class Fitted:
     arrays: Arrays
 
     def scores(self, histories: Histories) -> "Scored":
-        counts = self.leaf.signal.history == "counts"
-        return Scored(self, histories, histories.matrix(**self.leaf.recency, counts=counts))
+        reads, name = self.leaf.signal.history, self.leaf.settings.get(NAME)
+        if reads in ("query", "list"):
+            given = histories.queries if reads == "query" else histories.ranking
+            return Scored(self, histories, given(name))
+        matrix = histories.matrix(**self.leaf.recency, counts=reads == "counts")
+        return Scored(self, histories, matrix)
 
     @functools.cached_property
     def transposed_items(self) -> jax.Array:
@@ -169,44 +199,52 @@ class _Cached:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scored:
-    """A signal's scores for a block of users. Nothing is computed twice, or before it is read."""
+    """A signal's scores for a block of users. Nothing is computed twice, or before it is read.
+
+    Attributes:
+        read: What the signal reads of them.
+    """
 
     fitted: Fitted
     histories: Histories
-    matrix: csr_array
+    read: Any
 
     @_Cached
     def everywhere(self) -> Floats:
-        """Users × items. Of vectors, it is their dot product."""
-        signal = self.fitted.leaf.signal
+        """Users × items. Of vectors, it is their usual metric."""
+        signal, arrays = self.fitted.leaf.signal, self.fitted.arrays
+        if signal.cosine:
+            return unit(self.vectors) @ arrays["items"].T * arrays["gains"]
         if signal.score is None:
-            return np.asarray(matmul(self._vectors, self.fitted.transposed_items))
+            return np.asarray(matmul(self.vectors, self.fitted.transposed_items))
         with blamed(f"Scoring by the signal {signal.name}, which gives users × items,"):
-            found = signal.score(self.fitted.arrays, self.matrix)
+            found = signal.score(arrays, self.read)
             found = np.asarray(found.toarray() if issparse(found) else found, np.float32)  # type: ignore[attr-defined]
-            users, items = self.matrix.shape
+            users, items = len(self.histories), self.histories.width
             _expect_shape(found, (users, items), (1, items), (items,))
             return np.broadcast_to(found, (users, items))
 
     def at(self, items: Ints) -> Floats:
         """At each user's own items. What is not finite counts as 0."""
-        leaf, metric = self.fitted.leaf, self.fitted.leaf.settings.get(METRIC, DOT)
-        if leaf.signal.embed is None or (metric == DOT and "everywhere" in vars(self)):
+        leaf, metric = self.fitted.leaf, self.fitted.leaf.metric
+        if leaf.signal.embed is None or (
+            metric == leaf.usual_metric and "everywhere" in vars(self)
+        ):
             found = np.take_along_axis(self.everywhere, items, axis=1)
         else:
-            u, v = self._vectors, self.fitted.arrays["items"]
+            u, v = self.vectors, self.fitted.arrays["items"]
             parts = sparse.runs(len(u), max(1, 2**18 // (items.shape[1] * u.shape[1])))
             found = np.concatenate([_metric(metric, u[rows], v[items[rows]]) for rows in parts])
             found = found * u.any(axis=1, keepdims=True)
         return np.where(np.isfinite(found), found, 0)
 
     @_Cached
-    def _vectors(self) -> Floats:
+    def vectors(self) -> Floats:
         """A signal that has `users` keeps them for those it was fitted on, unless rows decay."""
         arrays, signal, users = self.fitted.arrays, self.fitted.leaf.signal, self.histories.users
         assert signal.embed is not None
         with blamed(f"The signal {signal.name}, which gives each user a vector like its items,"):
-            u = np.array(signal.embed(arrays, self.matrix), np.float32)
+            u = np.array(signal.embed(arrays, self.read), np.float32)
             _expect_shape(u, (len(users), arrays["items"].shape[1]))
         if "users" in arrays and not any(self.fitted.leaf.recency.values()):
             u[users >= 0] = arrays["users"][users[users >= 0]]

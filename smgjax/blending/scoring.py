@@ -9,8 +9,8 @@ from typing import Any
 from scipy.sparse import csr_array
 
 from smgjax.blending.caches import Cache
-from smgjax.blending.leaves import Fitted, Leaf, Signals
-from smgjax.blending.model import Blend, in_blocks, lengths
+from smgjax.blending.leaves import Fitted, Leaf, Signals, are_filled
+from smgjax.blending.model import Blend, in_blocks
 from smgjax.blending.shortlists import Popular, Shortlist
 from smgjax.blending.table import Table
 from smgjax.datasets.holdout import Holdout
@@ -73,7 +73,8 @@ class Fits:
 
     @functools.cached_property
     def popular(self) -> Popular:
-        return Popular.of(self.data.train)
+        data = self.data
+        return Popular.by_lot(data) if data.by_query else Popular.of(data)
 
     @functools.cached_property
     def histories(self) -> Histories:
@@ -101,16 +102,18 @@ class Scoring:
             ideal_gains(self.relevant, self.k),
         )
 
-    def top(self, blend: Blend) -> Any:
-        return blend.top(self.histories, self.hidden, self.k, self.fits.ticking())
+    def top(self, blend: Blend, depth: int = 0) -> Any:
+        return blend.top(self.histories, self.hidden, max(self.k, depth), self.fits.ticking())
 
     def measures(self, items: Ints) -> PerUser:
-        return measure(items, self.relevant, self.k, self._ideal)
+        return measure(items, self.relevant, self.k, self._ideal, mrr=self.fits.data.by_query)
 
     def alone(self, leaf: Tree) -> PerUser:
-        """A signal's own ranking. Of vectors, it is that of their dot product."""
+        """A signal's own ranking. Of vectors, it is that of their usual metric."""
         places = self.named(leaf)[:, : self.k]
-        return self.measures(self.fits.popular.shortlist([places], self.hidden, self.k).items)
+        fills = are_filled([self.fits.leaf(leaf)], self.histories)
+        found = self.fits.popular.shortlist([places], self.hidden, self.k, fills=fills)
+        return self.measures(found.items)
 
     def named(self, leaf: Tree) -> Ints:
         """The list that a signal names for each user."""
@@ -129,16 +132,17 @@ class Scoring:
     def table(self, leaves: Sequence[Tree]) -> Table:
         """On the shortlists of a formula that has these signals."""
         lists, popular = list(map(self.named, leaves)), self.fits.popular
+        fills = are_filled(map(self.fits.leaf, leaves), self.histories)
 
         def block(rows: Any) -> Shortlist:
-            return popular.shortlist([each[rows] for each in lists], self.hidden[rows])
+            return popular.shortlist([x[rows] for x in lists], self.hidden[rows], fills=fills[rows])
 
         shortlist = Shortlist(*self._in_blocks(block, len(self.users)))
         return Table(shortlist, self.relevant, self.k, self._at)
 
     def _at(self, leaf: Tree, users: Any, items: Ints) -> Floats:
         if leaf.operator is op.HISTORY:
-            return lengths(self.histories[users])
+            return self.histories[users].lengths
         fitted = self.fits.fitted(leaf)
 
         def block(rows: Any) -> tuple[Floats]:

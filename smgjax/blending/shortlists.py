@@ -7,14 +7,16 @@ Lists hold places in the order of popularity, which also settles every tie.
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from smgjax.datasets.holdout import Holdout
 from smgjax.kernels import sparse
 from smgjax.kernels.sparse import Floats, Ints
+from smgjax.signals.times import popular_now
 
 LENGTH = 200
 
@@ -35,18 +37,27 @@ class Shortlist(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Popular:
-    """The items from the most users to the fewest. The first `known` have any."""
+    """The items from the most popular now to the least. The first `known` have any user."""
 
     order: Ints
     known: int
 
     @classmethod
-    def of(cls, train: csr_array) -> "Popular":
+    def of(cls, data: Holdout) -> "Popular":
         """Lots decide ties. Items with no pair do not change them, so the test pairs cannot."""
-        counts = np.bincount(train.indices, minlength=train.shape[1])
+        counts = popular_now(data)
         known, rng = np.flatnonzero(counts), np.random.default_rng(0)
         order = np.r_[rng.permutation(known), rng.permutation(np.flatnonzero(counts == 0))]
         return cls(order[np.argsort(-counts[order], kind="stable")].astype(np.int32), len(known))
+
+    @classmethod
+    def by_lot(cls, data: Holdout) -> "Popular":
+        """Documents, in an order that owes nothing to judgements. Copies fall as in trec_eval."""
+        order = np.random.default_rng(0).permutation(data.train.shape[1]).astype(np.int32)
+        places = np.argsort(order)
+        for group in data.copies:
+            order[np.sort(places[group])] = group
+        return cls(order, len(order))
 
     @functools.cached_property
     def places(self) -> Ints:
@@ -56,11 +67,13 @@ class Popular:
         """One signal's list."""
         return sparse.best_places(scores, hidden, self.places, min(count, len(self.order)))
 
-    def shortlist(self, lists: Sequence[Ints], hidden: csr_array, count: int = LENGTH) -> Shortlist:
-        """The order of the lists makes no difference."""
+    def shortlist(
+        self, lists: Sequence[Ints], hidden: csr_array, count: int = LENGTH, *, fills: Any = True
+    ) -> Shortlist:
+        """The order of the lists makes no difference. `fills` may be given for each user."""
         size, count = len(self.order), min(count, len(self.order))
         fill = np.full((hidden.shape[0], count), -1, np.int32)
-        short = np.ones(len(fill), bool)
+        short = np.ones(len(fill), bool) & fills
         for each in lists:
             short &= each[:, -1] < 0
         if short.any():

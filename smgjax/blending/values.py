@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Array
 
 from smgjax.blending.shortlists import Shortlist
-from smgjax.metrics import numerics
 from smgjax.metrics import operators as op
 from smgjax.metrics.tree import Operator, Tree
 from smgjax.ranking.full import Ranking
@@ -47,11 +46,7 @@ def _applied(operator: Operator) -> Callable[..., Array]:
     def apply(listed: Array, *arguments: Array) -> Array:
         whole = [jnp.broadcast_to(each, listed.shape) for each in arguments]
         assert operator.apply is not None
-        return (
-            numerics.standardised(whole[0], listed > 0)
-            if operator is op.Z
-            else operator.apply(*whole)
-        )
+        return operator.apply(*whole, *[listed > 0] * (operator in op.OVER_THE_SHORTLIST))
 
     return jax.jit(apply)
 

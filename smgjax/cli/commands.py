@@ -97,7 +97,7 @@ COMMANDS = {
         usual="data out metric replace encoder epochs keep repeats json",
     ),
     "recommend": Command(
-        "Give users their top items, or a query its top documents.",
+        "Give the top items for users, a basket or an item, or a query's top documents.",
         {"Recommending": (RecommendConfig, OpenConfig, Printing)},
         "RUN",
     ),

@@ -53,12 +53,14 @@ def _record(flag: flags.Flag, seen: list[Any]) -> None:
 def _value(field: dataclasses.Field[Any], given: list[Any]) -> Any:
     if _is_list(field):
         return given
-    first, *others = distinct = list(dict.fromkeys(given))
-    if others and not field.metadata["several"]:
+    if given[1:] and field.metadata["several"]:
+        return given
+    first, *others = dict.fromkeys(given)
+    if others:
         raise SmgjaxError(
             f"--{field.name} takes one value, and was given both {first!r} and {others[0]!r}."
         )
-    return distinct if others else first
+    return first
 
 
 def help_text(name: str, command: Command, *, full: bool) -> str:

@@ -63,10 +63,10 @@ def evaluate(
     known = {name: name for name in (*BASELINES, *REFERENCES)}
     names = [lookup("baseline", name, known) for name in config.baseline]
     trees = [parse_saved(text, (), training.operators) for text in config.metric]
-    trees = [checked_blend(tree, training, settings, compute) for tree in trees]
     served = _earlier_model(config, training)
     if served and reading.query_vectors is None and reading.text_model is None:
         reading = transfer.with_text_model(served, reading)
+    trees = [checked_blend(tree, training, settings | vars(reading), compute) for tree in trees]
     dataset = open_data(data, reading, progress)
     if "transcf" in names and dataset.by_query:
         raise SmgjaxError("transcf reads each user's own pairs, and a held-out query has none.")

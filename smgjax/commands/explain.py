@@ -15,10 +15,12 @@ from smgjax.metrics.printing import to_latex, to_text
 from smgjax.metrics.separation import Obstacle, separate
 from smgjax.metrics.simplifying import simplify, simplify_for_ranking
 from smgjax.metrics.tree import Depends, Tree
-from smgjax.serving.blends import indexed_leaf, own_code
+from smgjax.serving.blends import indexed_leaf
 from smgjax.serving.config import ExplainConfig
-from smgjax.serving.postgres import width_notices
+from smgjax.serving.needs import needs_of
 from smgjax.serving.results import Explanation
+from smgjax.serving.sql.script import width_notices
+from smgjax.serving.stand_ins import own_code
 from smgjax.settings import distribute
 from smgjax.training.components import load_operators
 from smgjax.training.config import ComputeConfig, TrainingConfig
@@ -45,14 +47,17 @@ def explain(formula: str | Tree, **settings: Any) -> Explanation:
     simplified, ranks_as, found = simplify(tree), simplify_for_ranking(tree), separate(tree)
     texts = to_text(tree), to_text(simplified), to_latex(simplified), to_text(ranks_as)
     if isinstance(found, Obstacle):
-        return Explanation(*texts, "rerank", config.dimensions, reason=found.reason)
+        return Explanation(
+            *texts, "rerank", config.dimensions, reason=found.reason, needs=needs_of(tree)
+        )
     notices = width_notices(width := found.width(config.dimensions))
     if not any(Depends.ITEM in part.depends for part in found.item):
         notices.append("It gives every item the same score.")
     elif not any(Depends.USER in part.depends for part in found.query):
         notices.append("It gives every user the same order.")
     query, item = (tuple(map(to_text, side)) for side in found)
-    return Explanation(*texts, "index", config.dimensions, query, item, width, None, tuple(notices))
+    facts: Any = {"width": width, "notices": tuple(notices), "needs": needs_of(tree)}
+    return Explanation(*texts, "index", config.dimensions, query, item, **facts)
 
 
 def _of_signals(tree: Tree, dimensions: int) -> Explanation:
@@ -64,7 +69,7 @@ def _of_signals(tree: Tree, dimensions: int) -> Explanation:
     if all(leaf.signal.history == "none" for leaf in leaves) and not tree.reads(op.HISTORY):
         notices.append("It gives every user the same order.")
     if own := ", ".join(own_code(tree)):
-        notices.append(f"An export does not have the code of your {own}, so it reads no history.")
+        notices.append(f"An export does not have the code of your {own}, so it approximates it.")
     found = Explanation(
         metric=text,
         simplified=text,
@@ -74,6 +79,7 @@ def _of_signals(tree: Tree, dimensions: int) -> Explanation:
         dimensions=dimensions,
         notices=tuple(notices),
         signals=tuple(to_text(leaf.tree) for leaf in leaves),
+        needs=needs_of(tree, leaves),
     )
     if (leaf := indexed_leaf(tree, signals)) is None:
         return dataclasses.replace(found, reason=_obstacle(tree, leaves))
@@ -83,8 +89,8 @@ def _of_signals(tree: Tree, dimensions: int) -> Explanation:
         ranks_as=to_text(leaf.tree),
         serving="index",
         dimensions=width,
-        query=("u",),
-        item=("v",),
+        query=("unit(u)" if leaf.signal.cosine else "u",),
+        item=("unit(v)" if leaf.signal.cosine else "v",),
         width=width,
         notices=(*notices, *width_notices(width)),
     )

@@ -7,13 +7,15 @@ from typing import Any
 from smgjax.commands.inputs import start_jax
 from smgjax.metrics.blends import METRIC, with_settings
 from smgjax.metrics.printing import to_text
-from smgjax.serving import bundle, postgres
-from smgjax.serving.blends import BlendExport, own_code, plan_export
+from smgjax.serving import bundle
+from smgjax.serving.blends import BlendExport, as_blend, plan_export
 from smgjax.serving.config import ExportConfig, OpenConfig
 from smgjax.serving.destination import file_names, staging, write_manifest
 from smgjax.serving.indexing import ENOUGH, choose_retrieval, draw_sample, recall_by_depth
+from smgjax.serving.losses import prepare_check
 from smgjax.serving.results import ExportResult
 from smgjax.serving.served import open_model
+from smgjax.serving.sql import script
 from smgjax.settings import distribute, to_path
 from smgjax.training.config import ComputeConfig
 
@@ -49,24 +51,27 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
             about["retrieved_by"] = to_text(
                 with_settings(plan.source.tree, {METRIC: retrieval.formula})
             )
-            about["signals"] = tuple(map(to_text, plan.blend.fitted))
-            notices += _blend_notices(plan, config)
+            about["signals"] = tuple(map(to_text, as_blend(model).fitted))
+            notices += _blend_notices(plan)
         if plan and not plan.indexed:
             about |= {"serving": "rerank", "depth": plan.stored}
             recalls = recall_by_depth(served, retrieval.separation, config, sample)
+        check = prepare_check(model, sample, config.k)
         if config.to == "pgvector":
-            share = postgres.write_script(place, served, retrieval, sample, config, plan)
-            notices += postgres.width_notices(about["width"])
+            checked = script.write_script(place, served, retrieval, check, config, plan)
+            notices += script.width_notices(about["width"])
         else:
-            share = bundle.write_bundle(place, served, retrieval, sample, about, plan)
-        if share < ENOUGH:
+            checked = bundle.write_bundle(place, served, retrieval, check, about, plan)
+        if checked.agreement < ENOUGH:
             notices.append(_shortfall(config, reranks=not plan and retrieval.depth is not None))
         measured = [dataclasses.asdict(each) for each in recalls]
-        write_manifest(place, about | {"agreement": share, "recalls": measured})
+        write_manifest(place, about | checked._asdict() | {"recalls": measured})
         names = file_names(place)
+        size = sum((place / each).stat().st_size for each in names)
     return ExportResult(
         **about,
-        agreement=share,
+        **checked._asdict(),
+        megabytes=size / 1e6,
         recalls=recalls,
         files=names,
         notices=tuple(notices),
@@ -74,15 +79,17 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
     )
 
 
-def _blend_notices(plan: BlendExport, config: ExportConfig) -> list[str]:
+def _blend_notices(plan: BlendExport) -> list[str]:
     notices = []
-    if not plan.portable and config.to != "pgvector":
-        own = ", ".join(own_code(plan.blend.tree))
-        notices.append(f"An export does not have the code of your {own}, so it reads no history.")
+    if plan.approximated:
+        notices.append(
+            f"This export cannot compute {', '.join(plan.approximated)}. For what has no stored "
+            "list, tables of each item's own scores stand in, or the term is left out."
+        )
     if plan.stored and plan.stored < plan.blend.histories.width:
         notices.append(
-            f"Each known user's best {plan.stored:,} items are stored, and popular ones follow "
-            "them. --depth stores more."
+            f"Each known user's best {plan.stored:,} items are stored. Any more come from "
+            "their history, as for a basket. --depth stores more."
         )
     elif plan.stored:
         notices.append("Each known user's whole list is stored.")

@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from smgjax.blending.encoders import all_signals
+from smgjax.blending.encoders import all_signals, encoder_leaf
 from smgjax.blending.jobs import resolved
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.load import load
 from smgjax.datasets.summary import losses
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend
 from smgjax.metrics.parsing import as_text
 from smgjax.metrics.tree import Tree
 from smgjax.progress import Progress
@@ -60,9 +61,17 @@ def checked_blend(
     tree: Tree, training: TrainingConfig, given: Mapping[str, Any], compute: ComputeConfig
 ) -> Tree:
     """If it is a blend, with its settings checked and with a signal for its bare vectors."""
-    return resolved(
-        tree, all_signals(training, compute), training if given.get("encoder") else None
-    )
+    source = None
+    if is_blend(tree) and tree.reads(op.U) | tree.reads(op.V):
+        flags = {"user_vectors": "vectors", "query_vectors": "dense", "text_model": "dense"}
+        source = next((op.signal(x)() for n, x in flags.items() if given.get(n) is not None), None)
+        source = encoder_leaf(training) if names_encoder(given) else source
+    return resolved(tree, all_signals(training, compute), source)
+
+
+def names_encoder(given: Mapping[str, Any]) -> bool:
+    """Whether the user has named one that is trained."""
+    return given.get("encoder") is not None and str(given["encoder"]).lower() != "frozen"
 
 
 def trees_as_text(settings: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -11,8 +11,10 @@ from smgjax.errors import SmgjaxError
 from smgjax.progress import Progress
 from smgjax.runs import files
 from smgjax.serving.config import OpenConfig, RecommendConfig
+from smgjax.serving.filters import allowed_items
+from smgjax.serving.ids import ids_in
 from smgjax.serving.newcomers import answers
-from smgjax.serving.recommending import ids_in, recommendations
+from smgjax.serving.recommending import recommendations
 from smgjax.serving.results import Recommendation, RecommendResult
 from smgjax.serving.served import open_model
 from smgjax.serving.tables import writer_for
@@ -24,12 +26,12 @@ MOST_HELD = 2_000_000
 
 
 def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
-    """Each user's best unseen items, or a new query's best documents, in the original ids.
+    """The best items for users, for a basket or for an item's page, or a query's documents.
 
     Args:
         run: The folder of a `fit` or of a search.
-        **settings: The flags of `smgjax recommend`. `users` may also be a list of ids, which are
-            then taken exactly as they are.
+        **settings: The flags of `smgjax recommend`. `users`, `history`, `similar_to`, `only` and
+            `exclude` may also be lists of ids, which are then taken exactly as they are.
     """
     config, opening = distribute(settings, RecommendConfig, OpenConfig)
     path = None if config.out is None else to_path(config.out, "--out")
@@ -42,10 +44,11 @@ def recommend(run: str | os.PathLike[str], **settings: Any) -> RecommendResult:
     users = [] if config.is_new else served.saved.user_ids.tolist()
     users = users if config.users is None else ids_in(config.users, users, "users")
     noted, counts = Progress(False, list(served.notices)), collections.Counter[str]()
+    allowed = allowed_items(config, served.saved.item_ids.tolist(), noted.notice)
 
     def counted() -> Iterator[Recommendation]:
-        known = recommendations(served, users, config.k, noted.notice)
-        for each in answers(served, config, noted.notice) if config.is_new else known:
+        known = recommendations(served, users, config.k, allowed, noted.notice)
+        for each in answers(served, config, allowed, noted.notice) if config.is_new else known:
             counts[each.status] += 1
             yield each
 

@@ -1,14 +1,14 @@
 """`smgjax search`."""
 
 import dataclasses
+import functools
 import os
 import time
-from pathlib import Path
 from typing import Any
 
-from smgjax.commands.blend import search_blends
+from smgjax.commands.blend import plan_blend
+from smgjax.commands.folds import Plan, carry_out
 from smgjax.commands.inputs import open_data, start_jax, suited, trees_as_text
-from smgjax.commands.report import leave_report
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.deadlines import LAUNCH
@@ -17,20 +17,17 @@ from smgjax.metrics.parsing import parse
 from smgjax.metrics.printing import to_text
 from smgjax.progress import Progress
 from smgjax.runs import searching
-from smgjax.runs.folder import RunConfig
 from smgjax.runs.identity import describe, digest
-from smgjax.runs.inheritance import fold_folder, method_of, predates_blends, read_earlier
+from smgjax.runs.inheritance import method_of, predates_blends, read_earlier
 from smgjax.runs.results import SearchResult
-from smgjax.runs.run import default_out, open_run, run_config
+from smgjax.runs.run import default_out, run_config
 from smgjax.searching import own
-from smgjax.searching.choosing import names_signals, wants_blend, with_own_signals
+from smgjax.searching.choosing import OF_THE_RACE, names_signals, wants_blend, with_own_signals
 from smgjax.searching.config import METHOD_NAMES, SearchConfig
 from smgjax.searching.study import Study
 from smgjax.settings import distribute
 from smgjax.training.components import with_components
 from smgjax.training.config import ComputeConfig, TrainingConfig
-from smgjax.training.population import plan_memory
-from smgjax.verdict.folds import pooled
 
 
 def search(
@@ -59,13 +56,15 @@ def search(
     read_earlier(asked.start_from, training)  # A wrong folder is refused before any data is read.
     blends = plain = wants_blend(settings, against, method_of(asked.start_from))
     if not blends and names_signals(settings, against):
-        raise SmgjaxError(f"Signals are for --method=blend, and not for --method={asked.method}.")
+        raise SmgjaxError(
+            "Signals are for --method=blend, as are lists, runs, item vectors alone and several "
+            f"models, and not for --method={asked.method}."
+        )
     asked, method = _with_proposer(asked, training, progress)
     dataset = open_data(data, reading, progress)
     training = suited(training, settings, dataset)
-    folds = dataset.folds() if asked.verdict else [dataset]
 
-    def prepare(fold: Dataset, asked: SearchConfig) -> tuple[Study, RunConfig]:
+    def plan_race(fold: Dataset, asked: SearchConfig) -> Plan:
         starts, previous = read_earlier(asked.start_from, training)
         if method_of(asked.start_from) == "blend":
             raise SmgjaxError(f"--start_from={asked.start_from} has blends, which are not trained.")
@@ -74,57 +73,37 @@ def search(
         described = vars(study.config) | vars(training) | {"method": method, "starts": named}
         if plain:  # Only a race that was asked for records `signals`. See `predates_blends`.
             del described["signals"]
-        return study, run_config("search", data, fold, reading, described)
+        config = run_config("search", data, fold, reading, described)
+        own = not isinstance(asked.method, str)
+        return Plan(
+            config,
+            default_out(config, config.settings["encoder"], method),
+            study,
+            functools.partial(searching.search_fold, study, fold),
+            functools.partial(searching.replay, study, fold) if own else None,
+        )
 
-    if blends and "method" not in {name for name in settings if settings[name] is not None}:
+    if blends and settings.get("method") is None:
         named = against is not None or names_signals(settings, against)
-        blends = named or not _stays_a_race(dataset, asked, out, prepare)
+        blends = named or not _stays_a_race(dataset, asked, out, plan_race)
+    plan_for: Any = plan_race
     if blends:
-        configs = dataclasses.replace(asked, method="blend"), reading, training, compute
-        return search_blends(data, dataset, configs, settings, out, progress, began)
-    study, wanted = prepare(dataset, asked)
-    plan_memory(study.search_setup, dataset.final(), study.config.sizes[1])
-    out = default_out(wanted, wanted.settings["encoder"], method) if out is None else out
-    end = searching.deadline(began, study.budget)
-    with open_run(wanted, out, compute, progress, began) as run:
-        progress.say(f"Running on {study.search_setup.route.describe()}. The run folder is {out}.")
-        if saved := searching.finished_result(run, asked):
-            if not isinstance(asked.method, str):
-                searching.replay(run, study, dataset, end, len(folds))
-            for notice in saved.notices:
-                progress.notice(notice)
-            leave_report(run.folder, training.operators, progress)
-            return dataclasses.replace(saved, out=run.out)
-        searching.refuse_hopeless(began, study.budget)
-        try:
-            until = _share(end, len(folds))
-            result, first = searching.search_fold(run, study, dataset, until, len(folds))
-            evidence = [first]
-            for number, fold in enumerate(folds[1:], 2):
-                progress.say(f"Fold {number} of {len(folds)}.")
-                part, config = prepare(fold, _for_fold(asked, number, len(folds)))
-                until, quiet = _share(end, len(folds) + 1 - number), Progress(shown=False)
-                with open_run(config, fold_folder(out, number), compute, quiet, began) as inner:
-                    found, differences = searching.search_fold(inner, part, fold, until)
-                    searching.finish(inner, found)
-                evidence.append(differences)
-            result = searching.finish(run, _pooled(result, evidence, training.k, progress))
-        except KeyboardInterrupt:
-            progress.say(f"Interrupted. {progress.best}The same command resumes {out}.")
-            leave_report(run.folder, training.operators, progress)
-            raise
-        leave_report(run.folder, training.operators, progress)
-        return result
+        asked = dataclasses.replace(asked, method="blend")
+        plan_for = functools.partial(plan_blend, data, (reading, training, compute), settings)
+        for name in (name for name in OF_THE_RACE if settings.get(name) is not None):
+            progress.notice(f"--{name} has no effect on a blend.")
+    elif dataset.has_given_model and training.encoder != "frozen":
+        raise SmgjaxError("A race takes --user_vectors as they are, so it takes no --encoder.")
+    return carry_out(plan_for, dataset, asked, out, progress, began)
 
 
-def _stays_a_race(dataset: Dataset, asked: SearchConfig, out: Any, prepare: Any) -> bool:
-    """Whether a plain search is on queries, or goes on from one that was a race."""
-    if dataset.by_query or method_of(asked.start_from) not in (None, "blend"):
+def _stays_a_race(dataset: Dataset, asked: SearchConfig, out: Any, plan_race: Any) -> bool:
+    """Whether a plain search is on texts alone, or goes on from one that was a race."""
+    if (earlier := method_of(asked.start_from)) is not None:
+        return earlier != "blend"
+    if dataset.by_query and dataset.vectors is None:
         return True
-    if out is None and asked.start_from is None:
-        config = prepare(dataset, asked)[1]
-        out = default_out(config, config.settings["encoder"], "race")
-    return predates_blends(out)
+    return predates_blends(plan_race(dataset, asked).usual_out if out is None else out)
 
 
 def _with_proposer(
@@ -139,30 +118,3 @@ def _with_proposer(
     if asked.population not in (None, size):
         progress.notice(f"--population has no effect: {name} starts with {size:,} formulas.")
     return dataclasses.replace(asked, method=proposer, population=size), f"{name}#{contents[:12]}"
-
-
-def _share(end: float, folds: int) -> float:
-    """The deadline of the first of so many folds."""
-    return time.monotonic() + (end - time.monotonic()) / folds
-
-
-def _for_fold(asked: SearchConfig, number: int, folds: int) -> SearchConfig:
-    """A fold starts from its own forerunner: the others have chosen on the queries it tests."""
-    earlier = asked.start_from and fold_folder(asked.start_from, number)
-    start_from = (
-        os.fspath(earlier) if earlier and Path(earlier, "candidates.jsonl").exists() else None
-    )
-    budget = asked.time_budget and asked.time_budget / folds
-    return dataclasses.replace(asked, start_from=start_from, time_budget=budget)
-
-
-def _pooled(result: SearchResult, evidence: list[Any], k: int, progress: Progress) -> SearchResult:
-    if (verdict := result.verdict) is None or len(evidence) == 1:
-        return result
-    if any(each is None for each in evidence):
-        progress.notice("A fold ran out of time, so this result is that of the first fold alone.")
-        return result
-    baseline = next(each for each in result.contenders if each.metric == verdict.baseline)
-    return dataclasses.replace(
-        result, verdict=pooled(verdict, result.winner, baseline, evidence, k)
-    )

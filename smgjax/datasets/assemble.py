@@ -73,7 +73,12 @@ def _with_filtered(dataset: Dataset, read: Log) -> Dataset:
     pairs = _matrix(read, item_kept[read.items])[np.argsort(~user_kept, kind="stable")]
     pairs.resize((pairs.shape[0] + len(read.unkept_users), pairs.shape[1]))
     gone = *read.user_ids[~user_kept].tolist(), *read.unkept_users
-    return dataclasses.replace(dataset, filtered_ids=gone, unfiltered=pairs[:, item_kept])
+    return dataclasses.replace(
+        dataset,
+        filtered_ids=gone,
+        filtered_items=tuple(read.item_ids[~item_kept].tolist()),
+        unfiltered=pairs[:, item_kept],
+    )
 
 
 def _matrix(log: Log, rows: NDArray[np.bool_]) -> csr_array:

@@ -8,7 +8,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import NotALogError
 from smgjax.errors import SmgjaxError
 
-# HandMade names in the form that `plain` gives, in tiers. The first tier with a match decides, and
+# Usual names in the form that `plain` gives, in tiers. The first tier with a match decides, and
 # two matches within it are a doubt that the user must settle.
 _USUAL = {
     "user": (
@@ -109,6 +109,11 @@ def user_column(names: Sequence[str], config: DataConfig) -> int:
     return (flagged or _by_name(dict(enumerate(names)))["user"] or [0])[0]
 
 
+def item_column(names: Sequence[str]) -> int | None:
+    """The place of the items in a table about them, if one has a usual name."""
+    return next(iter(_by_name(dict(enumerate(names)))["item"]), None)
+
+
 def choose(
     source: str,
     first_row: Sequence[str],
@@ -190,7 +195,8 @@ def _matches(
     free = {place: cell for place, cell in enumerate(cells) if place not in given.values()}
     if config.layout == "qrels" and not named and len(cells) == 4:
         free.pop(1, None)  # TREC's second column means nothing.
-    matches = _by_name(free) if named else _by_position(free, given)
+    usual = _USUAL | config.usual_names()
+    matches = _by_name(free, usual) if named else _by_position(free, given)
     return matches | {role: [place] for role, place in given.items()}
 
 

@@ -1,5 +1,6 @@
 """How a data set is found, read, filtered and split."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,9 +20,11 @@ LANGUAGES = (
 )
 _RETRIEVAL_FLAGS = (
     *("queries", "documents", "query_vectors", "document_vectors", "query_ids", "document_ids"),
-    *("text_model", "pool", "pool_run", "folds"),
+    *("text_model", "pool", "pool_run", "trec_run", "folds"),
     *("query_fields", "document_fields", "query_prompt", "document_prompt"),
 )
+_GIVEN_TO_A_LOG = ("user_vectors", "item_vectors", "user_ids", "item_ids")
+_REPEATED_TEXTS = ("text_model", "query_prompt", "document_prompt", "trec_run")
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,24 @@ class DataConfig(Config):
     user_features: str | Any | None = setting(
         None, "For the dnn encoder: a CSV or Parquet table with a header, and a row for each user."
     )
+    user_vectors: str | Any | None = setting(
+        None,
+        "Your model's embeddings of users: .npz with ids and vectors, or .npy with --user_ids. "
+        "The first model's dot product is the baseline.",
+        several=True,
+    )
+    item_vectors: str | Any | None = setting(
+        None,
+        "Those of its items. Without --user_vectors, items are compared with the history.",
+        several=True,
+    )
+    user_ids: str | Any | None = setting(
+        None, "A file with a line for each user vector's id.", several=True
+    )
+    item_ids: str | Any | None = setting(None, "The same for the item vectors.", several=True)
+    against_recommendations: str | Any | None = setting(
+        None, "What you run today, as a table of user, item, and rank or score. It is the baseline."
+    )
     queries: str | Any | None = setting(None, "The queries' texts: JSON lines, TSV or CSV.")
     documents: str | Any | None = setting(None, "The documents' texts: JSON lines, TSV or CSV.")
     query_fields: str | None = setting(
@@ -102,20 +123,34 @@ class DataConfig(Config):
     document_fields: str | None = setting(None, "The same for a document's text.")
     text_language: str = setting("english", "For stemming and stop words.", choices=LANGUAGES)
     query_vectors: str | Any | None = setting(
-        None, "The queries' embeddings: .npz with ids and vectors, or .npy with --query_ids."
+        None,
+        "The queries' embeddings: .npz with ids and vectors, or .npy with --query_ids.",
+        several=True,
     )
     document_vectors: str | Any | None = setting(
-        None, "The documents' embeddings: .npz with ids and vectors, or .npy with --document_ids."
+        None,
+        "The documents' embeddings: .npz with ids and vectors, or .npy with --document_ids.",
+        several=True,
     )
-    query_ids: str | Any | None = setting(None, "A file with a line for each query vector's id.")
-    document_ids: str | Any | None = setting(None, "The same for the document vectors.")
-    text_model: str | None = setting(
-        None, "A sentence-transformers model that gives the embeddings: its name, or a folder."
+    query_ids: str | Any | None = setting(
+        None, "A file with a line for each query vector's id.", several=True
     )
-    query_prompt: str | None = setting(
-        None, "What --text_model reads before each query, as in 'query: '. Default: its own."
+    document_ids: str | Any | None = setting(
+        None, "The same for the document vectors.", several=True
     )
-    document_prompt: str | None = setting(None, "The same for each document, as in 'passage: '.")
+    text_model: str | Any | None = setting(
+        None,
+        "A sentence-transformers model that gives the embeddings: its name, or a folder.",
+        several=True,
+    )
+    query_prompt: str | Any | None = setting(
+        None,
+        "What each --text_model reads before a query, as in 'query: '. Default: its own.",
+        several=True,
+    )
+    document_prompt: str | Any | None = setting(
+        None, "The same for each document, as in 'passage: '.", several=True
+    )
     pool: int | None = setting(
         None,
         "Rerank this many top documents by cosine, and as many by BM25. 0 ranks them all. "
@@ -124,6 +159,9 @@ class DataConfig(Config):
         most=10_000,
     )
     pool_run: str | None = setting(None, "A TREC run to rerank, down to --pool if that is given.")
+    trec_run: str | Any | None = setting(
+        None, "A TREC run of a reranker or another engine, as a signal.", several=True
+    )
     folds: int | None = setting(
         None, "Folds of cross-validation by query. Default: 5 below 300 queries.", least=1, most=20
     )
@@ -133,6 +171,8 @@ class DataConfig(Config):
         for name in ("user_column", "item_column", "time_column", "rating_column"):
             if getattr(self, name) is not None:  # From Python, it may be a number.
                 object.__setattr__(self, name, str(getattr(self, name)))
+        for name in _REPEATED_TEXTS:
+            self._check_texts(name)
         try:
             "".encode(self.encoding)
         except (LookupError, TypeError, ValueError):
@@ -149,6 +189,15 @@ class DataConfig(Config):
         both = self.split == "time" and self.validation_split in ("auto", "time") and by_shares
         if both and self.share_for_test() + self.share_for_validation() >= 1:
             raise SmgjaxError("--test_share and --validation_share leave nothing to train on.")
+
+    def _check_texts(self, name: str) -> None:
+        """It becomes None, a text, or a list of several."""
+        given = getattr(self, name)
+        values = given if isinstance(given, list | tuple) else [given] * (given is not None)
+        if not all(isinstance(each, str | os.PathLike) for each in values):
+            raise SmgjaxError(f"--{name} must be text, not {given!r}.")
+        texts = list(map(os.fspath, values))
+        object.__setattr__(self, name, texts if texts[1:] else next(iter(texts), None))
 
     def _check_cut(self, part: str) -> None:
         """From Python, it may be a date or a number. An empty one is none."""
@@ -191,6 +240,15 @@ class DataConfig(Config):
         """A flag that has the data read as judgements of documents for queries, if one does."""
         given = (f"--{name}" for name in _RETRIEVAL_FLAGS if getattr(self, name) is not None)
         return next(given, "--layout=qrels" if self.layout == "qrels" else None)
+
+    def asks_for_a_log(self) -> str | None:
+        """A flag that gives a log the user's own model, if one does."""
+        names = *_GIVEN_TO_A_LOG, "against_recommendations"
+        return next((f"--{name}" for name in names if getattr(self, name) is not None), None)
+
+    def usual_names(self) -> dict[str, tuple[str, ...]]:
+        """Tiers of column names that take the place of a role's usual ones."""
+        return {}
 
     def share_for_test(self) -> float:
         """`test_share`, or its default for this kind of split."""

@@ -36,7 +36,7 @@ class Dataset(Parts):
         cuts: The times at which `validation` and `test` begin, where they follow what is before.
         examples: The source's first rows, as they were understood.
         log: In a log, every row that the filters kept, in the first part that may know of it.
-        filtered_ids: The users whom a filter left with no row.
+        filtered_ids: The users whom a filter left with no row. `filtered_items` likewise.
         unfiltered: With a filter, every pair of the source whose item was kept. Its rows are those
             of `user_ids` and then those of `filtered_ids`.
         grades: Every judgement, if the queries were split here and not by the source.
@@ -59,6 +59,7 @@ class Dataset(Parts):
     examples: tuple[dict[str, str], ...] = ()
     log: Log | None = None
     filtered_ids: tuple[str, ...] = ()
+    filtered_items: tuple[str, ...] = ()
     unfiltered: csr_array | None = None
     grades: csr_array | None = None
     other_folds: tuple[Split, ...] = ()
@@ -79,8 +80,13 @@ class Dataset(Parts):
         return Holdout(self.train, self.validation, self._events(TRAIN), **self.parts())
 
     def final(self) -> Holdout:
-        """Learn from the training and validation pairs, and be scored on the test pairs."""
+        """Learn from the training and validation pairs, and be scored on the test pairs.
+
+        The user's own model cannot learn anew, so beside one the validation pairs are only hidden.
+        """
         train = _union(self.train, self.validation)
+        if self.has_given_model:
+            return dataclasses.replace(self.development(), held_out=self.test, seen=train)
         return Holdout(train, self.test, self._events(VALIDATION), **self.parts())
 
     def everything(self) -> Holdout:

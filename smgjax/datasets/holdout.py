@@ -19,14 +19,17 @@ class Holdout(Parts):
     Attributes:
         events: In a log, the rows behind `train`. Where the split is in time, none is from after
             its cut, even if its pair was first seen before.
+        seen: The pairs that users have had, if there are more than `train`.
     """
 
     train: csr_array
     held_out: csr_array
     events: Events | None = None
+    seen: csr_array | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def excluded(self) -> csr_array:
         """The pairs that no ranking may hold."""
-        seen = csr_array(self.train.shape, dtype=np.float32) if self.repeats else self.train
+        seen = self.train if self.seen is None else self.seen
+        seen = csr_array(seen.shape, dtype=np.float32) if self.repeats else seen
         return seen if self.selves is None else seen.maximum(self.selves)

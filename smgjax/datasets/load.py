@@ -39,6 +39,10 @@ def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
     if isinstance(source, Dataset):
         return source
     dataset = _read(source, config)
+    if config.asks_for_a_log():
+        from smgjax.datasets.given.logs import with_given
+
+        dataset = with_given(dataset, config, numbered=sparse.issparse(source))
     if config.user_features is None:
         return dataset
     features, notices = read_features(config, dataset.user_ids.tolist())
@@ -50,7 +54,7 @@ def paths_of(source: Any) -> list[str]:
     several = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(each, str | os.PathLike) for each in several):
         return []
-    return [os.fsdecode(each) for each in several]
+    return list(dict.fromkeys(map(os.fsdecode, several)))
 
 
 def _read(source: Any, config: DataConfig) -> Dataset:

@@ -26,6 +26,7 @@ class Log:
         users: Each row's index into `user_ids`.
         times: Numbers that order the rows, if the source has them. `clock` gives their unit.
         parts: TRAIN, VALIDATION or TEST, if the data came with a split.
+        rated_by: The plain name of the column of `ratings`.
         ordered: Whether the order of the rows is the source's own, and so may mean something.
         unkept_users: The users whom `--keep` left with no row.
         examples: The first rows, as text by role.
@@ -41,6 +42,7 @@ class Log:
     ratings: NDArray[np.float64] | None = None
     parts: NDArray[np.int8] | None = None
     clock: Clock = NUMBERS
+    rated_by: str | None = None
     ordered: bool = False
     unkept_users: tuple[str, ...] = ()
     examples: tuple[dict[str, str], ...] = ()

@@ -51,6 +51,7 @@ def to_log(scratch: Scratch, tables: Sequence[Staged], config: DataConfig) -> Lo
         ratings=columns.get("rating"),
         parts=parts,
         clock=NUMBERS if times is None else times.clock,
+        rated_by=tables[0].columns.roles().get("rating") if tables[0].columns else None,
         ordered=True,
         unkept_users=_unkept_users(scratch) if config.keep else (),
         read_as=_read_as(tables, times, columns.get("time")),

@@ -10,6 +10,9 @@ from smgjax.metrics.tree import Depends, Kind, Tree
 METRIC = "metric"
 """The setting of a signal that holds the formula of its vectors, as in `wals(cos(u, v))`."""
 
+NAME = "name"
+"""The setting that says which of the user's models or runs a signal reads."""
+
 
 class Term(NamedTuple):
     """A part of a sum."""
@@ -28,7 +31,8 @@ def is_of_vectors(tree: Tree) -> bool:
     """Whether it reads nothing but `u`, `v`, `ones` and numbers."""
     allowed = op.U, op.V, op.ONES, op.NUMBER
     nodes = [node for _, node in tree.walk()]
-    return all(x.operator is not op.Z and (x.children or x.operator in allowed) for x in nodes)
+    by_pair = all(x.operator not in op.OVER_THE_SHORTLIST for x in nodes)
+    return by_pair and all(x.children or x.operator in allowed for x in nodes)
 
 
 def with_settings(leaf: Tree, settings: Mapping[str, Any]) -> Tree:
@@ -60,11 +64,10 @@ def substituted(tree: Tree, old: Tree, new: Tree) -> Tree:
     return dataclasses.replace(tree, children=children)
 
 
-def without_settings(tree: Tree) -> Tree:
-    """For reading only. A signal keeps the formula of its vectors, unless that is `dot(u, v)`."""
-    kept = tuple(x for x in tree.settings if x[0] == METRIC and x[1] != op.DOT(op.U(), op.V()))
-    children = tuple(map(without_settings, tree.children))
-    return dataclasses.replace(tree, children=children, settings=kept)
+def label_of(leaf: Tree) -> str:
+    """A signal's name with that of any model that it reads, whatever its other settings."""
+    model = dict(leaf.settings).get(NAME)
+    return leaf.operator.name + f" of {model}" * isinstance(model, str)
 
 
 def terms_of(tree: Tree) -> list[Term]:

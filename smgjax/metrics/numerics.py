@@ -14,6 +14,7 @@ TINY = 1e-12
 """A length or a divisor up to this size counts as zero."""
 _SHORT_AXIS = 16
 _ROUNDING = 1e-6
+_FUSION_CONSTANT = 60
 
 
 def root(x: Array) -> Array:
@@ -49,6 +50,13 @@ def standardised(x: Array, listed: Array | bool = True) -> Array:
     x = jnp.where(listed, x - x.sum(axis=-1, keepdims=True) / count, 0)
     spread = root(jnp.square(x).sum(axis=-1, keepdims=True) / count)
     return quotient(x, jnp.where(spread > _ROUNDING, spread, 0))
+
+
+def reciprocal_rank(x: Array, listed: Array | bool = True) -> Array:
+    """1 / (60 + rank) along the last axis, and 0 where x is. Ties share the better rank."""
+    counted = listed & (x != 0)
+    ahead = ((x[..., None, :] > x[..., None]) & counted[..., None, :]).sum(axis=-1)
+    return jnp.where(counted, 1 / (_FUSION_CONSTANT + 1 + ahead), 0)
 
 
 def repeat_to(x: Array, shape: tuple[int, ...]) -> Array:

@@ -113,7 +113,10 @@ PRIMITIVES = tuple(operator for operator in TABLE if operator.expand is None)
 Z = Operator("z", _S, SCALAR, numerics.standardised, r"z\left({}\right)")
 ASINH = Operator("asinh", _S, SCALAR, jnp.arcsinh, r"\mathrm{{asinh}}\left({}\right)")
 HISTORY = Operator("history", (), SCALAR, latex=r"\mathrm{{history}}", depends=Depends.USER)
-BLEND_OPERATORS = (Z, ASINH, HISTORY)
+RRF = Operator("rrf", _S, SCALAR, numerics.reciprocal_rank, r"\mathrm{{rrf}}\left({}\right)")
+OVER_THE_SHORTLIST = (Z, RRF)
+"""Their `apply` also takes which places are listed."""
+BLEND_OPERATORS = (*OVER_THE_SHORTLIST, ASINH, HISTORY)
 """These are computed over a shortlist, as signals are. No encoder is trained through them."""
 
 ALL = (*TABLE, *BLEND_OPERATORS)
@@ -122,8 +125,13 @@ ENCODER_SIGNALS = ("mf", "lightgcn", "ncf", "dnn", "autoencoder", "vae", "encode
 """Signals that are a trained encoder's vectors. The last is the user's own encoder."""
 DOT_SIGNALS = ("wals", *ENCODER_SIGNALS)
 """Those whose vectors are fitted for their dot product, which makes it a baseline."""
+EMBEDDING_SIGNALS = (*DOT_SIGNALS, "vectors", "dense")
+"""Those on whose vectors a search tries other formulas."""
+QUERY_SIGNALS = ("dense", "feedback", "similar_queries", "co_relevance", "run")
 SIGNAL_NAMES = (
     *("graph", "spectral", "neighbours", "ease", "near", "follows", "trend", "own"),
+    *("vectors", "content", "today"),
+    *QUERY_SIGNALS,
     *DOT_SIGNALS,
 )
 

@@ -1,4 +1,4 @@
-"""Cold users: those of whom a model knows nothing, and who get the most popular items instead.
+"""Cold users: those of whom a model knows nothing, and who get what is popular now instead.
 
 Scoring and serving both follow this one rule, so a figure is that of the lists that users get.
 """
@@ -15,6 +15,7 @@ from smgjax.models.frozen import Frozen
 from smgjax.models.towers import Dnn
 from smgjax.ranking.full import Ranking, tie_order
 from smgjax.ranking.measures import judged_users
+from smgjax.signals.times import popular_now
 
 
 def is_warm(holdout: Holdout, encoder: Encoder | None = None) -> NDArray[np.bool_]:
@@ -23,8 +24,10 @@ def is_warm(holdout: Holdout, encoder: Encoder | None = None) -> NDArray[np.bool
     That is a training pair, a query's text, a given vector or a feature. With no encoder, the model
     is a reference model.
     """
-    if holdout.by_query or isinstance(encoder, Frozen):
+    if holdout.by_query:
         return np.ones(holdout.train.shape[0], bool)
+    if isinstance(encoder, Frozen) and holdout.vectors is not None:
+        return np.asarray(holdout.vectors.users.any(axis=1))
     warm = np.diff(holdout.train.indptr) > 0
     if isinstance(encoder, Dnn) and holdout.features is not None:
         warm |= np.diff(holdout.features.rows.indptr) > 0
@@ -43,6 +46,12 @@ def by_popularity(train: csr_array) -> NDArray[np.int32]:
     return order[np.argsort(-counts[order], kind="stable")]
 
 
+def for_strangers(holdout: Holdout) -> NDArray[np.int32]:
+    """The items, from the most popular now to the least."""
+    order = by_popularity(holdout.train)
+    return order[np.argsort(-popular_now(holdout)[order], kind="stable")]
+
+
 def as_served(
     holdout: Holdout, encoder: Encoder | None, k: int
 ) -> Callable[[Callable[[NDArray[np.int32]], Ranking]], Ranking]:
@@ -53,7 +62,7 @@ def as_served(
     users, warm = judged_users(holdout.held_out), warm_among_judged(holdout, encoder)
     if warm.all():
         return lambda rank: rank(users)
-    popular = by_popularity(holdout.train)[:k]
+    popular = for_strangers(holdout)[:k]
 
     def served(rank: Callable[[NDArray[np.int32]], Ranking]) -> Ranking:
         items = np.tile(popular, (len(users), 1))

@@ -7,6 +7,9 @@ from scipy.sparse import csr_array
 PerUser = dict[str, NDArray[np.float64]]
 Measures = dict[str, float]
 
+RUN_DEPTH = 100
+"""How many documents a TREC run file has for each query."""
+
 
 def judged_users(held_out: csr_array) -> NDArray[np.int32]:
     """The users who have a relevant item. Means are taken over them."""

@@ -7,6 +7,7 @@ from smgjax.reporting.contents import Contents
 from smgjax.runs.results import SearchResult
 from smgjax.runs.tables import trained_with
 from smgjax.verdict.records import Comparison, Evaluation
+from smgjax.verdict.sentences import called
 
 _BADGES = {"better": "Better", "no_difference": "No difference", "worse": "Worse on test"}
 
@@ -63,7 +64,12 @@ def _keeping(contents: Contents, *, won: bool) -> tuple[str, str]:
     usual = "cosine" if contents.config.data["retrieval"] else "the dot product"
     own = contents.config.settings["against"] is not None
     title = "Keep the formula that you have" if own else f"Keep {usual}"
+    title = "Keep the model that you have" if _has_own_model(contents) else title
     return title, "The baseline, which won" if won else "Best on validation, but not recommended"
+
+
+def _has_own_model(contents: Contents) -> bool:
+    return bool(contents.result and contents.result.verdict and contents.result.verdict.covered)
 
 
 def _of_blend(contents: Contents, result: SearchResult) -> Headline:
@@ -79,6 +85,9 @@ def _of_blend(contents: Contents, result: SearchResult) -> Headline:
     title, role = "Use this formula", "The winner"
     if verdict.outcome != "better":
         title, role = _keeping(contents, won=metric == verdict.baseline)
+    if verdict.leak:
+        title = "Your model may have seen the held-out pairs"
+        return Headline("open", "In doubt", title, sentences, best, metric)
     return Headline(verdict.outcome, _BADGES[verdict.outcome], title, sentences, role, metric)
 
 
@@ -88,7 +97,9 @@ def blend_gains(contents: Contents) -> list[tuple[str, Comparison]]:
     if not contents.blend or result is None or (verdict := result.verdict) is None:
         return []
     own = contents.config.settings["against"] is not None
-    name, gains = "your formula" if own else "the tuned dot product", []
+    name = called(verdict.baseline) if contents.config.data["retrieval"] else None
+    name = "your model" if _has_own_model(contents) else name
+    name, gains = "your formula" if own else name or "the tuned dot product", []
     single = verdict.single
     if single and single.baseline == verdict.baseline:
         name, single = f"{name}, which is the best single signal", None
@@ -138,6 +149,8 @@ def tuned_standings(result: SearchResult) -> list[Standing]:
         role = "baseline" if each == baseline else "winner" if each == result.winner else ""
         if not role and single and each.metric == single.baseline:
             role = "best single signal"
+        if not role and result.verdict and each == result.verdict.unsupervised:
+            role = "best without judgements"
         if (found := each.comparison) is None:
             return Standing(each, role)
         return Standing(each, role, found.gain, found.interval, found.outcome)

@@ -8,25 +8,28 @@ from smgjax.datasets.dataset import Dataset
 from smgjax.kernels import sparse
 from smgjax.ranking.measures import judged_users
 from smgjax.runs.history import History
-from smgjax.runs.model import to_saved, with_strangers_list, write_model
+from smgjax.runs.model import of_blend, to_saved, write_model
 from smgjax.runs.results import SearchResult, Seconds
 from smgjax.runs.run import Run
 from smgjax.searching.blend.study import BlendStudy
 from smgjax.verdict.blend_conclusion import conclude
 from smgjax.verdict.blend_selection import BlendSelection
+from smgjax.verdict.folds import Differences
 
 _SHORT_STAGE = 2.0
 
 
-def search(run: Run, study: BlendStudy, dataset: Dataset, end: float) -> SearchResult:
-    """The result is not written yet."""
+def search_fold(
+    study: BlendStudy, dataset: Dataset, run: Run, end: float, folds: int
+) -> tuple[SearchResult, Differences | None]:
+    """The result is not written yet, since other folds may add to its verdict."""
     plan = {"population": study.sizes[0], "generations": 0, "open_ended": True}
     run.begin(plan | {"named_encoder": study.named_encoder})
     run.progress.quiet_for = _SHORT_STAGE
     final, history, steps = dataset.final(), History(run), itertools.count()
     selection = BlendSelection(
         study,
-        run.scheduler("blend", study.budget, end),
+        run.scheduler("blend", study.budget / folds, end),
         record=lambda trials: history.add_step(next(steps), trials),
         test_size=(final.train.nnz, len(judged_users(final.held_out))),
     )
@@ -39,8 +42,10 @@ def search(run: Run, study: BlendStudy, dataset: Dataset, end: float) -> SearchR
         selection.fits.forget()
         found = conclude(selection, choice, final)
         if run.folder is not None:
-            saved = to_saved(found.winner.metric, to_model(found.model), dataset, final.train)
-            write_model(run.folder, with_strangers_list(saved, found.model))
+            saved = to_saved(found.winner.metric, to_model(found.model), dataset, final)
+            write_model(run.folder, of_blend(saved, found.model, dataset))
+    queries = judged_users(final.held_out)
+    run.write_run_files(dataset, {name: [(queries, x)] for name, x in found.rankings.items()})
     searched = run.checkpoint.once("searched", lambda: run.seconds("search"))
     result = SearchResult(
         winner=found.winner,
@@ -60,4 +65,5 @@ def search(run: Run, study: BlendStudy, dataset: Dataset, end: float) -> SearchR
         out=run.out,
         blend=found.facts,
     )
-    return result if study.asked.verdict else dataclasses.replace(result, verdict=None)
+    verdict = result.verdict if study.asked.verdict else None
+    return dataclasses.replace(result, verdict=verdict), found.differences

@@ -16,6 +16,7 @@ from smgjax.metrics import operators as op
 from smgjax.models.encoder import Encoder
 from smgjax.models.losses import LOSSES
 from smgjax.ranking.cold import warm_among_judged
+from smgjax.signals.times import has_times
 from smgjax.training.setup import Setup
 
 _REVISION = 1
@@ -29,7 +30,8 @@ def digest(value: Any) -> str:
 def training_context(setup: Setup, holdout: Holdout) -> str:
     """All that a job's outcome depends on besides the job, apart from rounding."""
     header = repr((holdout.train.shape, holdout.repeats))
-    pairs = digest_of(header, (holdout.train, holdout.held_out))
+    hidden = [] if holdout.seen is None else [holdout.seen]
+    pairs = digest_of(header, (holdout.train, holdout.held_out, *hidden))
     own = [each for each in setup.language.operators if each not in op.TABLE]
     own_loss = None if setup.loss in LOSSES.values() else setup.loss
     components = describe([setup.encoder, own_loss, own])
@@ -53,7 +55,8 @@ def cold_rule(holdout: Holdout, encoder: Encoder | None = None) -> list[str]:
 
     A checkpoint may hold scores for which the model ranked those users too. They lack this part.
     """
-    return [] if warm_among_judged(holdout, encoder).all() else ["cold users get popular items"]
+    rule = "cold users get popular items" + " now" * has_times(holdout)
+    return [] if warm_among_judged(holdout, encoder).all() else [rule]
 
 
 def describe(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -39,8 +40,16 @@ _PACE = (
 _OF_ENCODER = ("layers", "terms", "vocabulary")
 _PATHS = (
     *("data_dir", "user_features", "queries", "documents", "pool_run", "text_model"),
-    *("query_vectors", "document_vectors", "query_ids", "document_ids"),
+    *("query_vectors", "document_vectors", "query_ids", "document_ids", "trec_run"),
+    *("user_vectors", "item_vectors", "user_ids", "item_ids", "against_recommendations"),
 )
+_READ_BY = {
+    "against_recommendations": {"today"},
+    "trec_run": {"run"},
+    **dict.fromkeys(("user_vectors", "user_ids"), frozenset({"vectors"})),
+    **dict.fromkeys(("item_vectors", "item_ids"), frozenset({"vectors", "content"})),
+}
+"""A blend needs each of these flags only if it has one of those signals."""
 _OF_SPLIT = {"data", "split", "validation_split", "test_share", "validation_share"}
 _NOT_TAKEN = ("operators", "seeds")
 _EARLIER_CANDIDATES = 200
@@ -101,6 +110,8 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
         saved = made.settings | made.reading
         taken = {name: saved[name] for name in names if name in saved and name not in _NOT_TAKEN}
         own = [name for name in ("encoder", "loss") if "#" in (taken[name] or "")]
+        if taken["encoder"] == "frozen":
+            taken["dimensions"] = None  # They are those of today's vectors.
         if saved.get("method") == "blend" and not (made.plan or {}).get("named_encoder"):
             taken["encoder"] = None  # So bare vectors in a formula of signals stay WALS's.
         if made.command == "search":
@@ -108,6 +119,8 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
         else:
             taken |= {name: made.settings[name] for name in ("metric", "fixed_epochs")}
         recorded = list(made.settings["operators"])
+        if saved.get("method") == "blend" and "metric" not in given:
+            taken |= _unread(taken["metric"])
     for name in own:
         if name not in given:
             raise SmgjaxError(
@@ -126,9 +139,16 @@ def inherited(run: Path, given: Mapping[str, Any]) -> tuple[dict[str, Any], list
     for name in _PATHS:
         if isinstance(taken.get(name), str):
             taken[name] = _from_here(run / made.started_in, taken[name])
+        elif isinstance(taken.get(name), list):
+            taken[name] = [x and _from_here(run / made.started_in, x) for x in taken[name]]
     if given.get("encoder", taken["encoder"]) != taken["encoder"]:
         taken = {name: value for name, value in taken.items() if name not in _OF_ENCODER}
     return taken | dict(given), recorded
+
+
+def _unread(blend: str) -> dict[str, None]:
+    words = set(re.findall(r"(?<![=\w])\w+", blend))
+    return {flag: None for flag, signals in _READ_BY.items() if not signals & words}
 
 
 def _choice(run: Path, metric: str | None) -> dict[str, Any]:

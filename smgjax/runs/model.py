@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from smgjax.blending.model import Blend
 from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.holdout import Holdout
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import Inputs
 from smgjax.metrics.tracing import FormulaParams
@@ -40,8 +41,8 @@ class SavedModel:
         trained: For each of `user_ids`, whether the model ranks for them. The others are cold.
         seen: `user_ids` × items: every pair in the source, test pairs and filtered ones included.
             Where queries are also documents, it is each query's own document.
-        popular: What cold users get: the items, from the most users in training to the fewest.
-            A blend has its own order.
+        popular: What cold users get: the items, from the most popular now to the least. A blend
+            has its own order.
         repeats: Whether a seen item may be recommended.
         retrieval: Whether the users are queries, and the items documents.
     """
@@ -63,34 +64,44 @@ def to_saved(
     metric: str,
     model: Model,
     dataset: Dataset,
-    trained_on: csr_array,
+    trained_on: Holdout,
     encoder: Encoder | None = None,
 ) -> SavedModel:
     pairs, retrieval = dataset.all_pairs(), dataset.by_query
-    warm = cold.is_warm(dataset.holdout(trained_on, trained_on), encoder)
+    warm = cold.is_warm(trained_on, encoder)
     seen, repeats = pairs if dataset.unfiltered is None else dataset.unfiltered, dataset.repeats
     if dataset.selves is not None:
         seen, repeats = dataset.holdout(pairs, pairs).excluded, False
     return SavedModel(
         metric,
         model,
-        item_features(trained_on),
+        item_features(trained_on.train),
         user_ids=_texts([*dataset.user_ids.tolist(), *dataset.filtered_ids]),
         item_ids=dataset.item_ids,
         trained=np.pad(warm, (0, len(dataset.filtered_ids))),
         seen=seen,
-        popular=cold.by_popularity(trained_on),
+        popular=cold.for_strangers(trained_on),
         repeats=repeats,
         retrieval=retrieval,
         inputs=_inputs(model, dataset, encoder),
     )
 
 
-def with_strangers_list(saved: SavedModel, blend: Blend) -> SavedModel:
-    """A blend's cold users get what it ranks for an empty history, which follows any trend."""
+def of_blend(saved: SavedModel, blend: Blend, dataset: Dataset) -> SavedModel:
+    """A blend's cold users get what it ranks for an empty history, which follows any trend.
+
+    A user whose vector or list it reads is not cold. A new query needs each model's encoder.
+    """
+    if dataset.by_query:
+        models = {n: x.text_model for n, x in dataset.embeddings.items() if x.text_model}
+        name, queries, documents = next(iter(models.values()), (None, None, None))
+        first: Any = {"text_model": name, "query_prompt": queries, "document_prompt": documents}
+        inputs = dataclasses.replace(saved.inputs, text_models=models, pool=0, **first)
+        return dataclasses.replace(saved, inputs=inputs)
     items = len(saved.item_ids)
     top = blend.top(Histories.of_baskets([[]], items), csr_array((1, items)), items)
-    return dataclasses.replace(saved, popular=top.items[0].astype(np.int32))
+    trained = np.pad(~blend.are_strangers(blend.histories), (0, len(dataset.filtered_ids)))
+    return dataclasses.replace(saved, popular=top.items[0].astype(np.int32), trained=trained)
 
 
 def _inputs(model: Model, dataset: Dataset, encoder: Encoder | None) -> Inputs:

@@ -11,6 +11,7 @@ from typing import Any
 
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
+from smgjax.datasets.given.flags import each_of
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.load import paths_of
 from smgjax.progress import Progress
@@ -33,16 +34,24 @@ def run_config(
 ) -> RunConfig:
     source, *others = paths_of(data) or [dataset.name]
     summary = dataclasses.asdict(dataset.summary())
-    flags = {
-        name: value if isinstance(value, str | int | float | None) else folder.IN_PYTHON
-        for name, value in vars(reading).items()
-    } | {"keep": list(reading.keep)}
+    flags = {name: _recorded(name, value) for name, value in vars(reading).items()}
+    flags["keep"] = list(reading.keep)
     return RunConfig(
         *(command, describe(dict(settings)), summary["fingerprint"], source),
         *(flags, summary),
         versions=folder.versions(),
         other_sources=others,
     )
+
+
+def _recorded(name: str, value: Any) -> Any:
+    """A repeated flag is a list. A list of ids is not one."""
+    if isinstance(value, str | int | float | None):
+        return value
+    texts = [os.fspath(each) for each in each_of(value) if isinstance(each, str | os.PathLike)]
+    if name.endswith("_ids") and not all(map(os.path.isfile, texts)):
+        return folder.IN_PYTHON
+    return texts if texts and len(texts) == len(value) else folder.IN_PYTHON
 
 
 def default_out(config: RunConfig, *words: Any) -> Path:

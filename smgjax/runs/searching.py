@@ -65,7 +65,7 @@ def refuse_hopeless(began: float, budget: float | None) -> None:
 
 
 def search_fold(
-    run: Run, study: Study, dataset: Dataset, end: float, folds: int = 1
+    study: Study, dataset: Dataset, run: Run, end: float, folds: int
 ) -> tuple[SearchResult, Differences | None]:
     """The result is not written yet, since other folds may add to its verdict."""
     history, selection = _scheduled(run, study, dataset, end, folds)
@@ -104,7 +104,7 @@ def search_fold(
     return result, found.differences
 
 
-def replay(run: Run, study: Study, dataset: Dataset, end: float, folds: int) -> None:
+def replay(study: Study, dataset: Dataset, run: Run, end: float, folds: int) -> None:
     """Shows that a user's proposer is the one that ran here, or refuses."""
     _scheduled(run, study, dataset, end, folds)[1].run()
 
@@ -144,7 +144,7 @@ def _write_files(run: Run, study: Study, dataset: Dataset, tested: Mapping[str, 
     winner, final = tested["winner"], dataset.final()
     if run.folder is not None and winner.model is not None:
         encoder = None if winner.candidate.signal else study.setup.encoder
-        saved = to_saved(winner.candidate.name, winner.model, dataset, final.train, encoder)
+        saved = to_saved(winner.candidate.name, winner.model, dataset, final, encoder)
         write_model(run.folder, saved)
     rankings = {name: trec.ranking(study.setup, final, each) for name, each in tested.items()}
     run.write_run_files(dataset, {name: [each] for name, each in rankings.items() if each})

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from smgjax.blending.jobs import to_blend
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.holdout import Holdout
+from smgjax.metrics.blends import is_blend
 from smgjax.ranking.full import Ranking
-from smgjax.ranking.measures import judged_users
+from smgjax.ranking.measures import RUN_DEPTH, judged_users
 from smgjax.runs import files
 from smgjax.training.jobs import Trial
 from smgjax.training.judging import top_items
 from smgjax.training.setup import Setup
-
-DEPTH = 100
 
 Ranked = tuple[NDArray[np.integer], Ranking]
 """Some queries, and their ranking."""
@@ -25,8 +25,11 @@ def ranking(setup: Setup, final: Holdout, tested: Trial) -> Ranked | None:
     """None on a log, or if the trial has kept no model."""
     if not final.by_query or tested.model is None:
         return None
-    top = top_items(setup, final, tested.tree, tested.model, max(setup.k, DEPTH))
-    return judged_users(final.held_out), top
+    queries, depth = judged_users(final.held_out), max(setup.k, RUN_DEPTH)
+    if is_blend(tested.tree):
+        blend = to_blend(tested.tree, tested.model)
+        return queries, blend.top(blend.histories[queries], final.excluded[queries], depth)
+    return queries, top_items(setup, final, tested.tree, tested.model, depth)
 
 
 def has_spaces(dataset: Dataset) -> bool:

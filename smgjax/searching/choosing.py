@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from smgjax.datasets.given.flags import each_of
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.blends import is_blend
@@ -12,7 +13,7 @@ from smgjax.training.components import load_operators
 OF_THE_RACE = (
     *("mutation_ratio", "proxy_epochs", "trainings", "mec", "language", "lexical", "levels"),
     *("max_operations", "finalists", "rounds", "screen", "known_starts", "surrogate_size"),
-    *("surrogate_refit", "seeds"),
+    *("surrogate_refit", "seeds", "pool", "pool_run"),
 )
 """The settings that a blend does not read."""
 
@@ -35,6 +36,8 @@ def wants_blend(given: Mapping[str, Any], against: Tree | None, earlier: str | N
         return str(given["method"]).lower() == "blend"
     if names_signals(given, against) or earlier == "blend":
         return True
+    if "user_vectors" in named and not given.get("servable"):
+        return True
     if against is not None or given.get("verdict") is False:
         return False
     return not named & {*OF_THE_RACE, *_OF_TRAINING} and not any(map(given.get, _ONLY_FOR_TRAINING))
@@ -43,7 +46,11 @@ def wants_blend(given: Mapping[str, Any], against: Tree | None, earlier: str | N
 def names_signals(given: Mapping[str, Any], against: Tree | None) -> bool:
     """Whether the call has signals, which only a blend can read."""
     own = any(each.is_signal for each in load_operators(given.get("operators") or ()))
-    return bool(own or given.get("signals") or (against is not None and is_blend(against)))
+    flags = ("user_vectors", "item_vectors", "document_vectors", "text_model", "trec_run")
+    users, items, documents, models, runs = (len(each_of(given.get(name))) for name in flags)
+    brought = items > users or max(items, documents, models) > 1 or runs > 0
+    brought |= given.get("against_recommendations") is not None
+    return own or brought or bool(given.get("signals") or (against and is_blend(against)))
 
 
 def refuse_taken_names(operators: Sequence[Operator]) -> None:

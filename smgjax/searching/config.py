@@ -30,8 +30,8 @@ class SearchConfig(Config):
     method: str | Any = setting(
         "race",
         "blend searches over signals, and is the default. race trains formulas, and is the default "
-        "on queries, or with --encoder, --servable or a flag of training. The paper's: es (early "
-        "stopping), surrogate, and full (vanilla evolution), and its baselines random and "
+        "on texts alone, or with --encoder, --servable or a flag of training. The paper's: es "
+        "(early stopping), surrogate, and full (vanilla evolution), and its baselines random and "
         "reinforce (AutoLossGen). Or a proposer of your own, as FILE.py:NAME.",
         choices=METHOD_NAMES,
     )

@@ -12,9 +12,11 @@ from smgjax import inputs
 from smgjax.errors import SmgjaxError
 from smgjax.runs import files
 from smgjax.serving import source
-from smgjax.serving.blends import BlendExport
+from smgjax.serving.blends import BlendExport, shortlist_of
 from smgjax.serving.destination import EXPORT_FORMAT, write_manifest
-from smgjax.serving.indexing import Retrieval, Sample, agreement, finite, item_vectors
+from smgjax.serving.in_memory import about_of, arrays_of, ids_of
+from smgjax.serving.indexing import Retrieval, agreement, finite, item_vectors
+from smgjax.serving.losses import Check, Checked, loss
 from smgjax.serving.served import Served
 from smgjax.serving.spelling import template
 
@@ -28,28 +30,22 @@ def write_bundle(
     place: Path,
     served: Served,
     retrieval: Retrieval,
-    sample: Sample,
+    check: Check,
     about: dict[str, Any],
     plan: BlendExport | None = None,
-) -> float:
-    """Writes the files, and gives the agreement of the recommender that they make."""
+) -> Checked:
+    """Writes the files, and checks the recommender that they make."""
     saved, tree = served.saved, served.trained_tree
     weights = saved.model.scorer_params.weights
-    blend = source.blend_source(plan.blend, plan.shortlist) if plan and plan.portable else ""
+    blend = source.blend_source(plan.blend, shortlist_of(plan.model)) if plan else ""
     if about["to"] == "torch":
         module, text = "similarity.py", source.torch_source(tree, weights, blend)
     else:
         module, text = "scoring.py", source.numpy_source(tree, weights, retrieval.separation, blend)
     (place / module).write_text(text, "utf-8")
     (place / "recommender.py").write_text(template("recommender.py"), "utf-8")
-    ids = {"users": saved.user_ids.tolist(), "items": saved.item_ids.tolist()}
-    (place / "ids.json").write_text(json.dumps({"format": EXPORT_FORMAT, **ids}))
-    arrays: dict[str, Any] = {
-        **{"users": saved.model.users, "items": saved.model.items},
-        **{"popularity": saved.features[:, 0], "popular": saved.popular, "trained": saved.trained},
-        **{"seen_starts": served.hidden.indptr, "seen_items": served.hidden.indices},
-        **(plan.arrays() if plan else {}),
-    }
+    (place / "ids.json").write_text(json.dumps({"format": EXPORT_FORMAT, **ids_of(served)}))
+    arrays = arrays_of(served) | (plan.arrays() if plan else {})
     if saved.retrieval or saved.inputs.towers:
         arrays |= saved.inputs.to_arrays()
         (place / "inputs.py").write_text(inspect.getsource(inputs), "utf-8")
@@ -62,13 +58,19 @@ def write_bundle(
         each for each in place.iterdir() if each.is_file() and each.name != "recommender.py"
     )
     checksums = {each.name: exported.checksum(each) for each in data}
-    write_manifest(
-        place, about | {"module": module, "checksums": checksums, "repeats": saved.repeats}
-    )
-    recommender = exported.Recommender()
+    write_manifest(place, about | about_of(served) | {"module": module, "checksums": checksums})
+    recommender, k = exported.Recommender(), about["k"]
     with np.errstate(all="ignore"):
-        found = [recommender.top(user, about["k"]) for user in sample.users]
-    return agreement(served, sample, found)
+        found = [recommender.top(user, k) for user in check.sample.users]
+        answers = [
+            recommender.recommend_for(saved.item_ids[x].tolist(), k=k) for x in check.baskets
+        ]
+    for_baskets = [[recommender.item_rows[item] for item in each] for each in answers]
+    return Checked(
+        agreement(served, check.sample, found),
+        loss(check.of_users, found, k),
+        None if saved.retrieval else loss(check.of_baskets, for_baskets, k),
+    )
 
 
 def _write_index(faiss: Any, path: Path, vectors: Any) -> None:

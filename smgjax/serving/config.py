@@ -58,31 +58,45 @@ class RecommendConfig(Config):
     out: str | None = setting(None, "A .csv or .parquet file to write, in place of the terminal.")
     query: Sequence[str] = setting((), "The text of a new query.")
     vector: str | Any | None = setting(
-        None, "A new query's vector: numbers with commas between them, or a .npy file of rows."
+        None,
+        "A new query's vector: numbers with commas between them, or a .npy file of rows. For a "
+        "blend of several models, MODEL=VECTOR.",
+        several=True,
     )
     text_model: str | None = setting(None, "The model that encodes --query. Default: the run's.")
     query_prompt: str | None = setting(None, "What it reads before --query. Default: the run's.")
     radius: int | None = setting(
         None, "With hashing, rank only the codes within this Hamming distance.", least=0
     )
-    history: str | Any | None = setting(None, "A new user's items, as a row of CSV.")
+    history: str | Any | None = setting(None, "A basket's items, the latest last, as a row of CSV.")
+    ages: str | Any | None = setting(
+        None, "How long ago each item of --history was, in days or in the unit of the log's times."
+    )
+    similar_to: str | Any | None = setting(None, "Items, as a row of CSV, to find others like.")
+    only: str | Any | None = setting(
+        None, "Give only these items: a file with an id on each line, or a table with a header."
+    )
+    exclude: str | Any | None = setting(None, "Leave out these items, as a row of CSV.")
     features: Sequence[Any] = setting((), "A new user's feature, as NAME=VALUE.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        queries = bool(self.query) or self.vector is not None
-        if (self.users is not None) + queries + (
-            self.history is not None or bool(self.features)
-        ) > 1:
+        if sum(self._requests) + (self.users is not None) > 1:
             raise SmgjaxError(
-                "Ask for one of: --users; --query or --vector; --history or --features."
+                "Ask for one of: --users; --query or --vector; --history or --features; "
+                "--similar_to."
             )
+        if self.ages is not None and self.history is None:
+            raise SmgjaxError("--ages are those of a --history.")
 
     @property
     def is_new(self) -> bool:
-        return (
-            bool(self.query or self.features) or self.vector is not None or self.history is not None
-        )
+        return any(self._requests)
+
+    @property
+    def _requests(self) -> tuple[bool, ...]:
+        queries = bool(self.query) or self.vector is not None
+        return queries, self.history is not None or bool(self.features), self.similar_to is not None
 
 
 @dataclass(frozen=True)

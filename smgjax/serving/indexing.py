@@ -26,7 +26,9 @@ from smgjax.serving.served import Served
 ENOUGH = 0.99
 """The recall that a depth is chosen for."""
 
-_ROUNDING = 1e-5
+ROUNDING = 1e-5
+"""Scores that are within this share of a list's largest count as tied."""
+
 _DEPTHS = (1, 2, 5, 10, 20, 50)
 _SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**24, 1024
 # Training may as well put a user's items opposite the user as beside them.
@@ -75,7 +77,7 @@ def draw_sample(served: Served, config: ExportConfig, *, rest: bool = False) -> 
     items, scores, _ = served.top(users, max(config.k, LENGTH))
     scores = np.where(items >= 0, scores, 0)
     last = np.min(scores[:, : config.k], axis=1, where=items[:, : config.k] >= 0, initial=np.inf)
-    least = last - _ROUNDING * np.abs(scores).max(axis=1)
+    least = last - ROUNDING * np.abs(scores).max(axis=1)
     good = (items >= 0) & (scores >= least[:, None])
     return Sample(users, items[:, : config.k], list(map(np.compress, good, items)))
 
@@ -171,6 +173,14 @@ def recalls(
         return len(np.unique(np.concatenate(list(own))))
 
     return [_share(sample, [hits(i, depth) for i in range(len(sample.users))]) for depth in depths]
+
+
+def retrieved(served: Served, separation: Separation, users: Places, depth: int) -> list[Places]:
+    """What `recalls` reranks at that depth."""
+    found = list(_nearest(served, separation, users, depth))
+    if not served.reads_lexical:
+        return found
+    return [np.r_[x, _leading(served.lexical(n), depth)] for x, n in zip(found, users, strict=True)]
 
 
 def agreement(served: Served, sample: Sample, found: Sequence[Places]) -> float:

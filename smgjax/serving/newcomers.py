@@ -1,4 +1,4 @@
-"""Answers for what a model never saw: a query, as a text or a vector, or a user's history."""
+"""The flags of `recommend` that ask about what a model never saw: a basket, an item or a query."""
 
 import contextlib
 import dataclasses
@@ -8,97 +8,171 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
+from smgjax.datasets.given.vectors import load_array, to_rows, without_tensors
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.retrieval import embedding
-from smgjax.datasets.retrieval.vectors import load_array, to_rows, without_tensors
 from smgjax.errors import SmgjaxError
-from smgjax.inputs import TextModel, to_matrix, to_number
+from smgjax.inputs import TextModel, to_number
 from smgjax.metrics import operators as op
-from smgjax.ranking.full import Ranking
+from smgjax.serving import source
+from smgjax.serving.blends import as_blend
 from smgjax.serving.config import RecommendConfig
-from smgjax.serving.recommending import ids_in, ranked
+from smgjax.serving.ids import ids_in
+from smgjax.serving.loaded import Recommender
 from smgjax.serving.results import Recommendation
 from smgjax.serving.served import Served
-from smgjax.signals.histories import Histories
+from smgjax.signals.histories import VECTORS
 
 Notice = Callable[[str], None]
+Floats = NDArray[np.float32]
 _LENGTHS_APART = 1.5
 
 
-def answers(served: Served, config: RecommendConfig, notice: Notice) -> Iterator[Recommendation]:
-    if served.saved.retrieval != bool(config.query or config.vector is not None):
+def answers(
+    served: Served, config: RecommendConfig, allowed: NDArray[np.bool_] | None, notice: Notice
+) -> Iterator[Recommendation]:
+    retrieval, asks = served.saved.retrieval, bool(config.query) or config.vector is not None
+    if config.similar_to is None and retrieval != asks:
         raise SmgjaxError(
             "This run is on queries and documents, and takes --query or --vector."
-            if served.saved.retrieval
+            if retrieval
             else "This run is on a log, and has no queries. It may take a --history."
         )
-    if served.signal and (words := served.saved.inputs.words) and served.saved.retrieval:
-        if not (names := list(map(str, config.query))):
-            raise SmgjaxError(f"{served.tree} reads a query's text. Give it as --query.")
-        top = served.top_for_histories(words.counts(names), config.k, None)
-    elif served.saved.retrieval:
-        vectors, texts = _query_vectors(served, config, notice), list(map(str, config.query))
-        if served.tree.reads(op.LEXICAL) and not texts:
-            notice("The formula reads `lexical`, which is 0 without the text. Add --query.")
-        words = served.saved.inputs.words
-        top = served.top_for(
-            vectors, config.k, words and words.counts(texts or [""] * len(vectors))
-        )
-        names = texts or [f"vector {number}" for number in range(1, len(vectors) + 1)]
+    model, ids = Recommender(served), served.saved.item_ids  # type: ignore[arg-type]
+    only, known = None if allowed is None else ids[allowed].tolist(), set(ids.tolist())
+    if asks:
+        yield from _for_queries(model, served, config, only, notice)
+        return
+    if config.similar_to is not None:
+        found = [
+            model.similar(x, config.k, only=only)
+            for x in ids_in(config.similar_to, known, "similar_to")
+        ]
     else:
-        top, names = _for_history(served, config, notice), ["new user"]
-    return ranked(served, names, "new", top, notice)
+        history = [] if config.history is None else ids_in(config.history, known, "history")
+        ages = None if config.ages is None else _numbers(config.ages)
+        found = [model.recommend_for(history, _features(config), config.k, ages=ages, only=only)]
+    if unknown := [item for each in found for item in each.skipped]:
+        whose = "the history" if config.similar_to is None else "--similar_to"
+        notice(f"The model does not know these items of {whose}: {listed(unknown)}.")
+    if any(each.source == "popular" for each in found):
+        notice("With no item that the model knows, the answer is what is popular.")
+    yield from found
 
 
-def _query_vectors(served: Served, config: RecommendConfig, notice: Notice) -> NDArray[np.float32]:
-    inputs, known = served.saved.inputs, np.asarray(served.saved.model.users)
-    inputs = dataclasses.replace(inputs, text_model=config.text_model or inputs.text_model)
-    if config.query_prompt is not None:
-        inputs = dataclasses.replace(inputs, query_prompt=config.query_prompt)
-    if config.vector is not None:
-        vectors = _given(config.vector)
-    elif not inputs.towers and inputs.text_model is None:
+def _features(config: RecommendConfig) -> dict[str, Any]:
+    features: dict[str, Any] = {}
+    for each in config.features:
+        if not isinstance(each, Mapping) and "=" not in str(each):
+            raise SmgjaxError(f"--features takes NAME=VALUE, not {each!r}.")
+        features |= each if isinstance(each, Mapping) else dict([str(each).split("=", 1)])
+    return features
+
+
+def _for_queries(
+    model: Recommender, served: Served, config: RecommendConfig, only: Any, notice: Notice
+) -> Iterator[Recommendation]:
+    texts, given = list(map(str, config.query)), _by_model(config.vector)
+    known = _known_vectors(served)
+    if None in given and known:
+        given[next(iter(known))] = given.pop(None)
+    if strange := given.keys() - {*known, None}:
+        raise SmgjaxError(f"The formula reads no model {listed(strange)}, but {listed(known)}.")
+    if not (known or texts):
+        raise SmgjaxError(f"{served.printed} reads a query's text. Give it as --query.")
+    vectors = {
+        name: given[name] if name in given else _encoded(served, name, texts, config, notice)
+        for name in known
+    }
+    count = len(texts) or len(next(iter(vectors.values())))
+    for name, rows in vectors.items():
+        if len(rows) != count:
+            raise SmgjaxError(f"There are {count} of --query, but {len(rows)} vectors.")
+        if not served.saved.inputs.towers and rows.shape[1] == known[name].shape[1]:
+            _check_lengths(rows, known[name], notice)
+    if served.tree.reads(op.LEXICAL) and not texts:
+        notice("The formula reads `lexical`, which is 0 without the text. Add --query.")
+    if served.tree.reads(op.signal("run")):
+        notice("The formula reads a run, which is 0 here. `smgjax.Recommender.search` takes one.")
+    for number in range(count):
+        own: Any = {name: rows[number] for name, rows in vectors.items()}
+        own, among = own if served.of_signals else own[""], only
+        if served.radius is not None:
+            near = set(served.saved.item_ids[served.buckets.within(own, served.radius)].tolist())
+            among = near if only is None else near.intersection(only)
+        found = model.search(texts[number] if texts else None, own, config.k, only=among)
+        yield found if texts else dataclasses.replace(found, user=f"vector {number + 1}")
+
+
+def _known_vectors(served: Served) -> dict[str, Floats]:
+    """The run's own queries' vectors, for each model that its formula reads."""
+    if not served.of_signals:
+        return {"": np.asarray(served.saved.model.users)}
+    blend = as_blend(served)
+    keys = (each.key for each in source.signals_of(blend) if each.key.startswith(VECTORS))
+    return {key.removeprefix(VECTORS): blend.histories.given[key] for key in keys}
+
+
+def _encoded(
+    served: Served, name: str, texts: list[str], config: RecommendConfig, notice: Notice
+) -> Floats:
+    inputs = served.saved.inputs
+    if inputs.towers:
+        return inputs.of_texts(texts)
+    own = inputs.text_models.get(name) if name else (inputs.text_model, inputs.query_prompt)
+    model, prompt, *_ = own or (None, None)
+    if config.text_model and (model is None or len(inputs.text_models) < 2):
+        model = config.text_model
+    if model is None or not texts:
+        whose = f" from {name}, as --vector={name}=…" if len(_known_vectors(served)) > 1 else ""
         raise SmgjaxError(
-            "This run was given vectors. Give the query's as --vector, or name the model that made "
-            "them with --text_model."
+            f"This run was given vectors. Give the query's{whose or ' as --vector'}, or name the "
+            "model that made them with --text_model."
         )
-    else:
-        using = embedding.using(inputs.text_model or "")
-        with contextlib.nullcontext() if inputs.towers else using:
-            vectors = inputs.of_texts(list(map(str, config.query)))
-        unsettled = config.text_model and inputs.query_prompt is None and not inputs.towers
-        if unsettled and not TextModel(str(config.text_model)).registers_prompts():
-            notice(
-                f"{config.text_model} registers no prompts. If the run's queries were encoded "
-                "with one, give it as --query_prompt."
-            )
-    if vectors.shape[1] != known.shape[1]:
-        raise SmgjaxError(
-            f"The query has {vectors.shape[1]} dimensions, and the run's have {known.shape[1]}."
-        )
-    if config.query and len(config.query) != len(vectors):
-        raise SmgjaxError(f"There are {len(config.query)} of --query, but {len(vectors)} vectors.")
-    lengths, usual = (np.linalg.norm(each, axis=1) for each in (vectors, known))
-    odd = (lengths > _LENGTHS_APART * usual.max()) | (_LENGTHS_APART * lengths < usual.min())
-    if odd.any() and not inputs.towers:
+    encoder = TextModel(model, prompt if config.query_prompt is None else config.query_prompt)
+    with embedding.using(model):
+        vectors = encoder.embed(texts, queries=True)
+    if config.text_model and encoder.query_prompt is None and not encoder.registers_prompts():
         notice(
-            f"A query's vector has length {lengths[odd][0]:.3g}, where the run's have "
-            f"{usual.min():.3g} to {usual.max():.3g}. A formula that reads lengths will differ."
+            f"{model} registers no prompts. If the run's queries were encoded with one, give it "
+            "as --query_prompt."
         )
     return vectors
 
 
-def _given(vector: Any) -> NDArray[np.float32]:
+def _check_lengths(vectors: Floats, known: Floats, notice: Notice) -> None:
+    lengths, usual = (np.linalg.norm(each, axis=1) for each in (vectors, known))
+    odd = (lengths > _LENGTHS_APART * usual.max()) | (_LENGTHS_APART * lengths < usual.min())
+    if odd.any():
+        notice(
+            f"A query's vector has length {lengths[odd][0]:.3g}, where the run's have "
+            f"{usual.min():.3g} to {usual.max():.3g}. A formula that reads lengths will differ."
+        )
+
+
+def _by_model(given: Any) -> dict[str | None, Floats]:
+    """The rows of each `--vector`, under its model's name, or under None."""
+    if given is None or isinstance(given, Mapping):
+        return {name: _rows(each) for name, each in (given or {}).items()}
+    several = isinstance(given, list) and all(isinstance(each, str) for each in given)
+    found: dict[str | None, Floats] = {}
+    for each in given if several else [given]:
+        name, _, rest = each.partition("=") if isinstance(each, str) else ("", "", "")
+        is_named = bool(rest) and name.isidentifier() and not os.path.exists(each)  # noqa: PTH110
+        if (key := name if is_named else None) in found:
+            raise SmgjaxError("Write each of several --vector as MODEL=VECTOR, a model once.")
+        found[key] = _rows(rest if is_named else each)
+    return found
+
+
+def _rows(vector: Any) -> Floats:
     if isinstance(vector, str | os.PathLike):
         if os.fspath(vector).lower().endswith((".npy", ".npz")):
             vector = load_array(to_entry(vector, "vector"), "vector")
             vector = vector["vectors"] if isinstance(vector, dict) else vector
         else:
-            vector = [
-                to_number(each) for each in str(vector).strip("[] ").replace(",", " ").split()
-            ]
+            vector = _numbers(str(vector))
     with contextlib.suppress(ValueError):  # Ragged rows get their message below.
         vector = np.atleast_2d(without_tensors(vector))
     if not np.isfinite(rows := to_rows(vector, "vector")).all():
@@ -106,34 +180,7 @@ def _given(vector: Any) -> NDArray[np.float32]:
     return rows
 
 
-def _for_history(served: Served, config: RecommendConfig, notice: Notice) -> Ranking:
-    if served.of_signals and config.features:
-        raise SmgjaxError(
-            "This model is made of signals, which read a --history and no --features."
-        )
-    places = {name: place for place, name in enumerate(served.saved.item_ids.tolist())}
-    history = [] if config.history is None else ids_in(config.history, places, "history")
-    items = sorted({places[each] for each in history if each in places})
-    if unknown := [each for each in history if each not in places]:
-        if not items:
-            raise SmgjaxError(f"The model knows no item of the history: {listed(unknown)}.")
-        notice(f"The model does not know these items of the history: {listed(unknown)}.")
-    features: dict[str, Any] = {}
-    for each in config.features:
-        if not isinstance(each, Mapping) and "=" not in str(each):
-            raise SmgjaxError(f"--features takes NAME=VALUE, not {each!r}.")
-        features |= each if isinstance(each, Mapping) else dict([str(each).split("=", 1)])
-    seen = to_matrix([dict.fromkeys(items, 1)], len(places))
-    hidden = None if served.saved.repeats else seen
-    if served.blend:
-        basket = Histories.of_baskets([[places[x] for x in history if x in places]], len(places))
-        return served.top_of_blend(
-            basket, csr_array(seen.shape) if hidden is None else seen, config.k
-        )
-    if served.signal:
-        return served.top_for_histories(seen, config.k, hidden)
-    try:
-        vector = served.saved.inputs.of_history(items, features)
-    except ValueError as error:
-        raise SmgjaxError(str(error)) from None
-    return served.top_for(vector, config.k, hidden=hidden)
+def _numbers(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return [to_number(each) for each in given.strip("[] ").replace(",", " ").split()]

@@ -1,72 +1,58 @@
 """Each user's top items in the original ids, a block of users at a time."""
 
-import csv
+import functools
 import itertools
-import numbers
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from smgjax.errors import SmgjaxError
-from smgjax.ranking.full import Ranking
-from smgjax.serving.results import Recommendation, Status
+from smgjax.blending.shortlists import LENGTH
+from smgjax.serving.in_memory import InMemory
+from smgjax.serving.results import Recommendation
 from smgjax.serving.served import Served
 
 _ITEMS_AT_ONCE, _USERS_AT_ONCE = 2**18, 2**13
 
 
-def ids_in(given: Any, known: Container[str], flag: str) -> list[str]:
-    """The ids that a flag names. Text is a row of CSV, unless the whole of it is an id."""
-    if isinstance(given, str):
-        try:
-            given = [given] if given in known else next(csv.reader([given], strict=True))
-        except csv.Error as error:
-            raise SmgjaxError(f"--{flag} is not a row of CSV: {error}.") from None
-        if not given:
-            advice = " Leave it out to recommend for every user." * (flag == "users")
-            raise SmgjaxError(f"--{flag} names no one.{advice}")
-    listed = list(given) if isinstance(given, Iterable) else [given]
-    for each in listed:
-        if not isinstance(each, str | numbers.Integral) or isinstance(each, bool) or each == "":
-            raise SmgjaxError(f"An id is text or a whole number, not {each!r}.")
-    return [str(each) for each in listed]
-
-
-def ranked(
+def recommendations(
     served: Served,
     users: Sequence[str],
-    status: Status,
-    top: Ranking,
+    k: int,
+    allowed: NDArray[np.bool_] | None,
     notice: Callable[[str], None],
 ) -> Iterator[Recommendation]:
-    if not top.finite:
-        notice("Items whose score is not a finite number were left out.")
-    rows = zip(served.saved.item_ids[top.items].tolist(), top.scores.tolist(), strict=True)
-    for user, count, (items, scores) in zip(users, (top.items >= 0).sum(axis=1), rows, strict=True):
-        yield Recommendation(user, status, "model", tuple(items[:count]), tuple(scores[:count]))
-
-
-def recommendations(
-    served: Served, users: Sequence[str], k: int, notice: Callable[[str], None]
-) -> Iterator[Recommendation]:
+    """A filter is applied to longer lists. A user for whom it leaves too few is ranked alone."""
     saved = served.saved
     rows = {user: row for row, user in enumerate(saved.user_ids.tolist())}
-    item_ids = saved.item_ids.tolist()
+    item_ids, single = saved.item_ids.tolist(), functools.cache(lambda: InMemory(served))
+    strangers = saved.popular if allowed is None else saved.popular[allowed[saved.popular]]
+    depth = k if allowed is None else max(2 * k, LENGTH)
 
     def popular(user: str) -> Recommendation:
         hidden = served.hidden_from(rows[user]) if user in rows else np.empty(0, int)
-        leading = saved.popular[: k + len(hidden)]
+        leading = strangers[: k + len(hidden)]
         items = tuple(item_ids[each] for each in leading[~np.isin(leading, hidden)][:k])
         status: Any = "filtered_out" if user in rows else "unknown"
         return Recommendation(user, status, "popular", items, None)
 
-    step = min(_USERS_AT_ONCE, _ITEMS_AT_ONCE // k)
+    def known(user: str, items: Any, scores: Any) -> Recommendation:
+        kept = items >= 0 if allowed is None else (items >= 0) & allowed[items]
+        items, scores = items[kept][:k], scores[kept][:k]
+        if allowed is not None and served.radius is None and (len(items) < k or saved.inputs.pool):
+            items, scores = single().for_known(rows[user], k, None, allowed)
+        ids = tuple(map(item_ids.__getitem__, items.tolist()))
+        return Recommendation(user, "known", "model", ids, tuple(scores.tolist()))
+
+    step = min(_USERS_AT_ONCE, _ITEMS_AT_ONCE // depth)
     for first in range(0, len(users), step):
         block = users[first : first + step]
-        known = [user in rows and saved.trained[rows[user]] for user in block]
-        own = list(itertools.compress(block, known))
-        top = served.top(np.array([rows[user] for user in own]), k)
-        answers = ranked(served, own, "known", top, notice)
-        for user, is_known in zip(block, known, strict=True):
+        trained = [user in rows and saved.trained[rows[user]] for user in block]
+        own = list(itertools.compress(block, trained))
+        top = served.top(np.array([rows[user] for user in own]), depth)
+        if not top.finite:
+            notice("Items whose score is not a finite number were left out.")
+        answers = map(known, own, top.items, top.scores)
+        for user, is_known in zip(block, trained, strict=True):
             yield next(answers) if is_known else popular(user)

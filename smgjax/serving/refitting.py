@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from smgjax.blending.model import Blend
+from smgjax.blending.jobs import to_blend
 from smgjax.datasets.dataset import Dataset
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.blends import is_blend
 from smgjax.metrics.printing import abridged
 from smgjax.metrics.tree import Tree
 from smgjax.runs import files, folder
-from smgjax.runs.model import has_model, to_saved, with_strangers_list, write_model
+from smgjax.runs.model import has_model, of_blend, to_saved, write_model
 from smgjax.runs.run import Run
 from smgjax.serving.results import FitResult
 from smgjax.training import hosts
@@ -64,10 +64,9 @@ def refit(run: Run, evaluator: Evaluator, dataset: Dataset, metric: Tree) -> Fit
         ):  # A model with no config beside it would make the folder a stranger's.
             folder.write_config(run.folder, run.config)
         encoder = None if candidate.untrained else setup.encoder
-        saved = to_saved(result.metric, trial.model, dataset, dataset.all_pairs(), encoder)
+        saved = to_saved(result.metric, trial.model, dataset, dataset.everything(), encoder)
         if is_blend(metric):
-            blend = Blend.from_arrays(metric, trial.model.signal or {}, evaluator.signals)
-            saved = with_strangers_list(saved, blend)
+            saved = of_blend(saved, to_blend(metric, trial.model), dataset)
         write_model(run.folder, saved)
         folder.write_config(run.folder, run.config)
         files.write_json(run.folder / folder.RESULT, result.to_dict())

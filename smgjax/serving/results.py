@@ -65,8 +65,9 @@ class Recommendation:
 
     Attributes:
         status: `filtered_out` is a user of the source on whom nothing was trained. `new` is a
-            query or a history that was given.
-        source: A `known` or `new` user's items come from the model, and only they have `scores`.
+            query, a history or an item that was given.
+        source: Whether the items come from the model. Only then do they have `scores`.
+        skipped: The ids in the request that the model does not know.
     """
 
     user: str
@@ -74,6 +75,7 @@ class Recommendation:
     source: Literal["model", "popular"]
     items: tuple[str, ...]
     scores: tuple[float, ...] | None
+    skipped: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +117,7 @@ class Explanation(Record):
         width: The length of those vectors, when `u` and `v` have `dimensions`.
         reason: For `rerank`, what stands in the way of an index.
         signals: The signals that a blend reads, which serving must hold.
+        needs: What serving needs: with each request, in memory, and at each refit.
     """
 
     metric: str
@@ -129,6 +132,7 @@ class Explanation(Record):
     reason: str | None = None
     notices: tuple[str, ...] = ()
     signals: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
 
     def describe(self) -> str:
         """The result as text for a terminal."""
@@ -146,7 +150,7 @@ class Explanation(Record):
             facts += [
                 ("Serving", "rerank: it is computed from the user's history, with no index"),
                 ("Why", f"No vector index serves it: {self.reason}."),
-                ("Export", "`smgjax export` ranks any history in Python, and stores lists in SQL."),
+                ("Export", "Every export computes it. SQL also stores the lists of known users."),
             ]
         else:
             facts += [
@@ -154,6 +158,7 @@ class Explanation(Record):
                 ("Why", f"It does not separate: {self.reason}."),
                 ("Recall", "`smgjax export` measures it for a trained model."),
             ]
+        facts += [("" if place else "Needs", each) for place, each in enumerate(self.needs)]
         return _noted([f"{label:<12}{text}" for label, text in facts], self.notices)
 
 
@@ -176,6 +181,9 @@ class ExportResult(Record):
         depth: For `rerank`, how many items an index is asked for. For a blend, the length of the
             users' lists if they are stored.
         signals: Those that the model reads, if it is made of signals.
+        loss: 1 less the NDCG of the export's lists, if the model's own are the truth.
+        basket_loss: The same for baskets of up to five of those users' items. None on queries.
+        megabytes: The size of the files.
     """
 
     to: str
@@ -192,10 +200,14 @@ class ExportResult(Record):
     notices: tuple[str, ...]
     out: str
     signals: tuple[str, ...] = ()
+    loss: float = 0.0
+    basket_loss: float | None = None
+    megabytes: float = 0.0
 
     def describe(self) -> str:
         """The result as text for a terminal."""
         lines = [f"Exported {self.metric} to {self.out}: {', '.join(self.files)}."]
+        lines[0] += f" They take {self.megabytes:,.1f} MB."
         recalls = ", ".join(f"{each.recall:.2%} at {each.depth:,}" for each in self.recalls)
         how = {
             "faiss": "through the index",
@@ -220,6 +232,11 @@ class ExportResult(Record):
         lines.append(
             f"Agreement with the model's top {self.k}: {self.agreement:.2%}, over "
             f"{self.checked:,} users, {how}."
+        )
+        baskets = "" if self.basket_loss is None else f", and {self.basket_loss:.4f} for baskets"
+        lines.append(
+            f"Loss in NDCG@{self.k} against the model's own lists: {self.loss:.4f} for those"
+            f"{baskets}."
         )
         return _noted(lines, self.notices)
 

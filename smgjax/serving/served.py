@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from smgjax.blending.encoders import all_signals
+from smgjax.blending.jobs import to_blend
 from smgjax.blending.model import Blend
 from smgjax.datasets.retrieval import pools
 from smgjax.datasets.retrieval.texts import Bm25
@@ -42,7 +42,7 @@ from smgjax.signals.histories import Histories
 from smgjax.signals.registry import REFERENCES
 from smgjax.signals.storing import unpacked
 from smgjax.training.components import load_operators
-from smgjax.training.config import ComputeConfig, TrainingConfig
+from smgjax.training.config import ComputeConfig
 from smgjax.training.jobs import signal_of
 from smgjax.training.resources import Route, choose_route
 
@@ -70,7 +70,7 @@ class Served:
         """The model's own top K."""
         if self.blend:
             rows = np.asarray(users, np.intp)
-            return self.top_of_blend(self.blend.histories[rows], self.hidden[rows], k)
+            return self.top_of_blend(self.blend, self.blend.histories[rows], self.hidden[rows], k)
         if self.signal:
             return rank(self.signal, self.tree, self.saved.model, self._catalogue, users, k)
         if not self.saved.retrieval or not len(users):
@@ -86,7 +86,7 @@ class Served:
         inputs, items, shortlist = self.saved.inputs, np.asarray(self.saved.model.items), None
         bm25 = None if inputs.words is None else Bm25(inputs.words, inputs.postings, asked)
         if self.radius is not None:
-            shortlist = pools.to_shortlist([self._buckets.within(v, self.radius) for v in vectors])
+            shortlist = pools.to_shortlist([self.buckets.within(v, self.radius) for v in vectors])
         elif inputs.pool:
             shortlist = pools.leading((vectors, items), bm25, inputs.pool)
         lexical = pools.lexical_scores(bm25, shortlist) if bm25 and self.reads_lexical else None
@@ -96,7 +96,7 @@ class Served:
         return self._rank(model, catalogue, np.arange(len(vectors)), k)
 
     def top_for_histories(self, histories: csr_array, k: int, hidden: csr_array | None) -> Ranking:
-        """A signal's top K for new users' items, or for new queries' words."""
+        """A signal's top K for new users' items."""
         assert self.signal is not None
         users, items = histories.shape[0], len(self.saved.item_ids)
         model = signal_model(unpacked(self.saved.model.signal or {}), histories, items)
@@ -104,10 +104,11 @@ class Served:
         catalogue = to_catalogue(hidden, self.saved.features)
         return rank(self.signal, self.tree, model, catalogue, np.arange(users), k)
 
-    def top_of_blend(self, histories: Histories, hidden: csr_array, k: int) -> Ranking:
-        assert self.blend is not None
+    def top_of_blend(
+        self, blend: Blend, histories: Histories, hidden: csr_array, k: int
+    ) -> Ranking:
         with sparse.kernels(self.route.has_kernels):
-            return self.blend.top(histories, hidden, k)
+            return blend.top(histories, hidden, k)
 
     @property
     def signal(self) -> Signal | None:
@@ -158,7 +159,7 @@ class Served:
         return to_catalogue(self.hidden, self.saved.features)
 
     @functools.cached_property
-    def _buckets(self) -> Buckets:
+    def buckets(self) -> Buckets:
         return to_buckets(np.asarray(self.saved.model.items))
 
     def _rank(self, model: Model, items: Catalogue, users: NDArray[np.integer], k: int) -> Ranking:
@@ -192,8 +193,7 @@ def open_model(run: Any, config: OpenConfig) -> Served:
 
 def _checked_blend(tree: Tree, saved: SavedModel) -> Blend:
     """The kernels trust the indices that they are given, so these are checked first."""
-    signals = all_signals(TrainingConfig(), ComputeConfig())
-    blend = Blend.from_arrays(tree, saved.model.signal or {}, signals)
+    blend = to_blend(tree, saved.model)
     rows, items = blend.histories, len(saved.item_ids)
     for values in rows.ages, rows.later:
         csr_array((values, rows.items, rows.starts), (len(rows), items)).check_format()

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from smgjax.blending.leaves import Leaf
 from smgjax.blending.model import Blend
 from smgjax.metrics import operators as op
-from smgjax.metrics.blends import METRIC, substituted
+from smgjax.metrics.blends import NAME, substituted
 from smgjax.metrics.printing import to_text
-from smgjax.metrics.scaling import DOT
 from smgjax.metrics.separation import ABS, STRETCH, Separation
 from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tree import Kind, Operator, Tree
 from smgjax.serving import translation
 from smgjax.serving.destination import EXPORT_FORMAT
 from smgjax.serving.spelling import expression, template
+from smgjax.serving.templates.blend import Signal
+from smgjax.signals.histories import LIST, VECTORS
 
 _FORMS = {
     **dict.fromkeys((op.ADD, op.PLUS), "({} + {})"),
@@ -30,6 +30,7 @@ _FORMS = {
     ABS: "abs({})",
     op.ASINH: "xp.arcsinh({})",
     op.Z: "number(standardised({}, len(history)))",
+    op.RRF: "number(reciprocal_rank({}, len(history)))",
     op.HISTORY: "symlog(history)",
 }
 
@@ -102,11 +103,11 @@ def open_blend(arrays):
 '''
 
 
-def numpy_source(tree: Tree, weights: Any, separation: Separation, blend: str = "") -> str:
+def numpy_source(tree: Tree, weights: Any, separation: Separation | None, blend: str = "") -> str:
     """A module with `score`, the `query` and `item` of a separation, and any `blend_source`."""
 
     def body(text: Callable[[Tree], str]) -> str:
-        query, item = (", ".join(map(text, side)) for side in separation)
+        query, item = (", ".join(map(text, side)) for side in separation or ((), ()))
         shared = _shared(tree, weights)
         return _NUMPY.format(score=text(frozen(tree)), query=query, item=item, **shared)
 
@@ -125,21 +126,32 @@ def torch_source(tree: Tree, weights: Any, blend: str = "") -> str:
     return _module("torch", tree, len(weights), body, blend)
 
 
+def signals_of(blend: Blend) -> list[Signal]:
+    """Each leaf as an export describes it, but for the formula of its vectors."""
+    leaves = [each.leaf for each in blend.fitted.values()]
+    fits, signals = list(dict.fromkeys(leaf.fitted_as for leaf in leaves)), []
+    for leaf in leaves:
+        reads, key = leaf.signal.history, ""
+        if reads == "list" or (reads == "query" and leaf.tree.operator is not op.LEXICAL):
+            kind = LIST if reads == "list" else VECTORS
+            first = next((name for name in blend.histories.given if name.startswith(kind)), "")
+            key = kind + leaf.settings[NAME] if leaf.settings.get(NAME) else first
+        signals.append(Signal(f"{fits.index(leaf.fitted_as)}.", reads, key, **leaf.recency))
+    return signals
+
+
 def blend_source(blend: Blend, shortlist: int) -> str:
     """The part of a module that ranks by built-in signals, as `open_blend`."""
     leaves = [each.leaf for each in blend.fitted.values()]
-    fits = list(dict.fromkeys(leaf.fitted_as for leaf in leaves))
     tree, functions = blend.tree, []
 
-    def entry(place: int, leaf: Leaf) -> str:
-        given = {name: repr(value) for name, value in leaf.recency.items() if value}
-        if leaf.signal.history == "counts":
-            given["counts"] = "True"
-        if (metric := leaf.settings.get(METRIC, DOT)) != DOT:
+    def entry(place: int, signal: Signal) -> str:
+        usual = Signal._field_defaults
+        given = {n: repr(x) for n, x in signal._asdict().items() if x != usual.get(n)}
+        if (metric := leaves[place].metric) != leaves[place].usual_metric:
             functions.append(_OF_VECTORS.format(place=place, score=expression(metric, _built_in)))
             given["of_vectors"] = f"formula_{place}"
-        settings = "".join(f", {name}={value}" for name, value in given.items())
-        return f'        Signal("{fits.index(leaf.fitted_as)}."{settings}),'
+        return f"        Signal({', '.join(f'{name}={value}' for name, value in given.items())}),"
 
     names = [f"{leaf.signal.name}_{place}" for place, leaf in enumerate(leaves)]
     for name, leaf in zip(names, leaves, strict=True):
@@ -148,7 +160,7 @@ def blend_source(blend: Blend, shortlist: int) -> str:
         names=", ".join(names),
         score=expression(tree, _built_in),
         text=to_text(blend.tree),
-        signals="\n".join(entry(place, leaf) for place, leaf in enumerate(leaves)),
+        signals="\n".join(entry(*each) for each in enumerate(signals_of(blend))),
         shortlist=shortlist,
     )
     _, _, ranking = template("blend.py").partition("import numpy as np\n")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +13,7 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.parts import Vectors
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
+from smgjax.metrics.blends import is_blend, signals_in
 from smgjax.metrics.tracing import initial_params
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.full import Model
@@ -24,26 +26,31 @@ from smgjax.verdict.evaluating import Evaluator
 from smgjax.verdict.records import Evaluation
 
 _OF_TEXT_MODEL = ("text_model", "query_prompt", "document_prompt")
+_OF_JUDGEMENTS = ("popularity", "similar_queries", "co_relevance")
 
 
 def with_text_model(served: Served, reading: DataConfig) -> DataConfig:
     """The run's text model and its prompts, apart from any prompt that is given."""
-    unset = (name for name in _OF_TEXT_MODEL if getattr(reading, name) is None)
-    return dataclasses.replace(
-        reading, **{name: getattr(served.saved.inputs, name) for name in unset}
-    )
+    inputs = served.saved.inputs
+    own: Any = {name: getattr(inputs, name) for name in _OF_TEXT_MODEL}
+    if len(inputs.text_models) > 1:
+        columns = zip(*inputs.text_models.values(), strict=True)
+        own = {n: None if None in x else x for n, x in zip(_OF_TEXT_MODEL, columns, strict=True)}
+    return dataclasses.replace(reading, **{n: own[n] for n in own if getattr(reading, n) is None})
 
 
 def encoded_by(served: Served, dataset: Dataset) -> Dataset:
     """The data with the vectors that the model would see."""
     inputs = served.saved.inputs
-    if served.blend:
+    if served.blend and not served.saved.retrieval:
         raise SmgjaxError(
             "--from_run takes a run on queries. This one is a blend, whose signals know only the "
             f"items of their own log. To fit it on this data, give --metric='{served.printed}'."
         )
     if not dataset.by_query or not served.saved.retrieval:
         raise SmgjaxError("--from_run takes a run on queries to other queries, and not a log.")
+    if served.blend:
+        return dataset
     if served.signal:
         raise SmgjaxError(f"The run's model is {served.tree}. Give that as --baseline instead.")
     vectors, texts = dataset.vectors, dataset.texts
@@ -74,10 +81,11 @@ def transferred(
 ) -> list[tuple[Evaluation, trec.Ranked | None]]:
     """The first metric is the run's, as it was trained. Other formulas are as they are written."""
     setup, final = evaluator.setup, tested_queries(dataset)
-    assert final.vectors is not None
-    vectors: tuple = final.vectors.arrays
-    if served.tree.reads(op.POPULARITY) and not final.train.nnz:
-        evaluator.progress.notice("Every query is tested here, so each document's popularity is 0.")
+    names = {leaf.operator.name for leaf in signals_in(served.tree)} & set(_OF_JUDGEMENTS)
+    if names and not final.train.nnz:
+        evaluator.progress.notice(
+            f"Every query is tested here, so each document's {' and '.join(sorted(names))} is 0."
+        )
     judge, found = make_judge(setup, final), []
     for tree in metrics:
         candidate, own = (
@@ -89,9 +97,11 @@ def transferred(
             raise SmgjaxError(
                 f"With --from_run nothing is trained, so --baseline={tree} is not run."
             )
-        if signal:
+        if signal or is_blend(tree):
             (trial,) = fit_all(evaluator.make_fit(setup, final, 1), [job])
         else:
+            assert final.vectors is not None
+            vectors: tuple = final.vectors.arrays
             params = (
                 served.saved.model.scorer_params if own else initial_params(setup.dimensions, tree)
             )

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from keyword import iskeyword
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from smgjax.datasets.holdout import Holdout
 from smgjax.deadlines import Tick, unhurried
 from smgjax.errors import SmgjaxError
-from smgjax.metrics.blends import METRIC
+from smgjax.metrics.blends import METRIC, NAME
 from smgjax.metrics.tree import Depends, Kind, Operator
 
 Arrays = Mapping[str, Any]
@@ -20,8 +20,13 @@ Arrays = Mapping[str, Any]
 
 Settings = Mapping[str, Any]
 Scores = NDArray[np.floating]
+T = TypeVar("T")
 
 BLOCK_FLOATS = 2**22
+
+
+class UnfitError(SmgjaxError):
+    """A signal cannot be had on this data or on this machine. The message says why."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,6 +52,12 @@ class Setting(NamedTuple):
     default: Any
     ladder: Sequence[Any]
     tuned: bool = True
+
+
+MODEL_NAME = Setting(None, ("any",), tuned=False)
+"""The setting that names one of the user's models or runs. It takes any word."""
+
+_READS = ("items", "counts", "query", "list", "none")
 
 
 class Size(NamedTuple):
@@ -96,6 +107,10 @@ class Signal(Operator):
             values to step through.
         starts: From the data to the settings that a search tries first.
         history: What it reads of a user: their `items`, the `counts` of their rows, or `none`.
+            With `query`, it gets their `vectors` and a CSR array of their `words`, and with `list`
+            the rows of a ranking that was given.
+        cosine: Whether its vectors are compared by cosine, where no formula is written, and not by
+            their dot product. `arrays["gains"]` is then 1 over each item's length.
         unsuited: Why it cannot rank for that data, if it cannot.
         cost: `cost(size, **settings)`.
     """
@@ -108,12 +123,13 @@ class Signal(Operator):
     constant: bool = dataclasses.field(default=False, init=False)
     expand: None = dataclasses.field(default=None, init=False)
     fit: Callable[..., Arrays]
-    score: Callable[[Arrays, csr_array], Scores] | None = None
+    score: Callable[[Arrays, Any], Scores] | None = None
     _: dataclasses.KW_ONLY
-    embed: Callable[[Arrays, csr_array], Scores] | None = None
+    embed: Callable[[Arrays, Any], Scores] | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     starts: Callable[[Holdout], Sequence[Settings]] = lambda data: [{}]
     history: str = "items"
+    cosine: bool = False
     unsuited: Callable[[Holdout], str | None] = lambda data: None
     cost: Callable[..., Cost] = lambda size, **settings: Cost(100 * size.pairs, size.items)
 
@@ -121,8 +137,8 @@ class Signal(Operator):
         super().__post_init__()
         if not callable(self.fit) or callable(self.score) == callable(self.embed):
             raise SmgjaxError(f"The signal {self.name} needs `fit`, and `score` or else `embed`.")
-        if self.history not in ("items", "counts", "none"):
-            raise SmgjaxError(f"The signal {self.name} has a history of items, counts or none.")
+        if self.history not in _READS:
+            raise SmgjaxError(f"The history of {self.name} must be one of: {', '.join(_READS)}.")
         settings = {name: _to_setting(self, name, x) for name, x in self.settings.items()}
         object.__setattr__(self, "settings", settings)
 
@@ -165,6 +181,18 @@ def nearest(ladder: Sequence[float], value: float) -> float:
     """By ratio, among the positive values."""
     value = max(value, 1e-30)
     return min((x for x in ladder if x > 0), key=lambda x: abs(np.log(x / value)))
+
+
+def named(given: Mapping[str, T], name: str | None) -> T:
+    """The user's model or run of that name, or else the first."""
+    if name is not None and name not in given:
+        raise UnfitError(f"No model or run is named {name}. There are: {', '.join(given)}.")
+    return given[name or next(iter(given))]
+
+
+def each_name(given: Collection[str]) -> list[dict[str, Any]]:
+    """Settings for each of the user's models or runs. One that is alone needs no name."""
+    return [{NAME: name} for name in given] if len(given) > 1 else [{}]
 
 
 def needs_history(data: Holdout) -> str | None:

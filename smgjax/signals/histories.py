@@ -1,8 +1,8 @@
-"""What signals read of users: their rows, and how recent each is."""
+"""What signals read of users: their rows, how recent each is, and what else was given."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from smgjax.datasets.holdout import Holdout
 from smgjax.kernels import sparse
-from smgjax.signals.contract import Setting
+from smgjax.signals.contract import Setting, named
 from smgjax.signals.times import HALF_LIVES, days, decay
 
 RECENCY = {
@@ -24,6 +24,17 @@ by which it is older than their latest.
 """
 
 
+VECTORS, LIST, WORDS = "vectors_", "list_", "words"
+"""The keys of `Histories.given`. A model's or a run's name follows the first two."""
+
+
+class Queries(NamedTuple):
+    """One model's vectors of some queries, and the counts of their words. Either may be None."""
+
+    vectors: Any
+    words: Any
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Histories:
     """Each user's rows, in the order of their items. An item may come again.
@@ -34,6 +45,7 @@ class Histories:
         later: How many of the user's rows are later.
         users: Each user's row in the data, or -1 for a stranger.
         width: The number of items there are.
+        given: Arrays with a row for each user: a query's vectors and words, and ranked lists.
     """
 
     starts: NDArray[np.int64]
@@ -42,13 +54,22 @@ class Histories:
     later: NDArray[np.float32]
     users: NDArray[np.int32]
     width: int
+    given: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Holdout) -> "Histories":
         (count, width), events = data.train.shape, data.events
+        given = {LIST + name: ranking for name, ranking in data.rankings.items()}
+        if data.by_query:  # Its judgements are no history, since a new query has none.
+            given |= {VECTORS + name: each.users for name, each in data.embeddings.items()}
+            given |= {} if data.texts is None else {WORDS: data.texts.bm25.asked}
+            nothing = np.zeros(0, int)
+            found = cls._from_rows(nothing, nothing, nothing, np.arange(count), width)
+            return dataclasses.replace(found, given=given)
         users, items = data.train.nonzero() if events is None else (events.users, events.items)
         times = np.zeros(len(users)) if events is None or events.times is None else days(events)
-        return cls._from_rows(users, items, times, np.arange(count), width)
+        found = cls._from_rows(users, items, times, np.arange(count), width)
+        return dataclasses.replace(found, given=given)
 
     @classmethod
     def of_baskets(cls, baskets: Sequence[Sequence[int]], width: int) -> "Histories":
@@ -79,8 +100,28 @@ class Histories:
         first, lengths = self.starts[:-1][users], self.starts[1:][users] - self.starts[:-1][users]
         starts = np.r_[0, np.cumsum(lengths)]
         rows = np.arange(starts[-1]) + np.repeat(first - starts[:-1], lengths)
-        parts = (each[rows] for each in (self.items, self.ages, self.later))
-        return Histories(starts, *parts, self.users[users], self.width)  # type: ignore[call-arg]
+        items, ages, later = self.items[rows], self.ages[rows], self.later[rows]
+        given = {name: each[users] for name, each in self.given.items()}
+        return Histories(starts, items, ages, later, self.users[users], self.width, given)
+
+    @property
+    def lengths(self) -> NDArray[np.float32]:
+        """A column of each user's number of items, or of each query's number of known words."""
+        words = self.given.get(WORDS)
+        counts = np.diff(self.matrix().indptr) if words is None else words.sum(axis=1)
+        return counts.astype(np.float32)[:, None]
+
+    def queries(self, model: str | None) -> Queries:
+        vectors = self._under(VECTORS)
+        return Queries(named(vectors, model) if vectors else None, self.given.get(WORDS))
+
+    def ranking(self, run: str | None) -> csr_array:
+        """A stranger has no list."""
+        lists = self._under(LIST)
+        return named(lists, run) if lists else csr_array((len(self), self.width), dtype=np.float32)
+
+    def _under(self, prefix: str) -> dict[str, Any]:
+        return {n.removeprefix(prefix): x for n, x in self.given.items() if n.startswith(prefix)}
 
     def matrix(
         self, recent: float = 0.0, half_life: float = 0.0, *, counts: bool = False

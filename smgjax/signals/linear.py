@@ -17,6 +17,8 @@ from smgjax.signals.contract import BLOCK_FLOATS, Arrays, Scores
 POWERS = tuple(round(0.1 * tenths, 1) for tenths in range(-5, 16))
 """The ladder of a degree's power."""
 
+_RIDGE = 1e-3
+
 matmul = jax.jit(functools.partial(jnp.matmul, precision="highest"))
 
 
@@ -33,6 +35,25 @@ def factors_of(arrays: Arrays) -> Iterator[Any]:
 def through_chain(arrays: Arrays, histories: csr_array) -> Scores:
     (factor,) = factors_of(arrays)
     return sparse.product(histories, factor)
+
+
+def fold_in(train: csr_array, users: Any, items: Any) -> NDArray[np.float32]:
+    """The linear map from the direction of a history's summed items to its user's vector.
+
+    It is fitted to the users who have both.
+    """
+    sums = unit(train @ items) * users.any(axis=1, keepdims=True)
+    gram = sums.T.astype(float) @ sums
+    ridge = _RIDGE * max(gram.trace(), 1) / len(gram) * np.eye(len(gram))
+    return np.linalg.solve(gram + ridge, sums.T @ users).astype(np.float32)
+
+
+def folded_in(arrays: Arrays, histories: csr_array) -> Scores:
+    return unit(sparse.product(histories, arrays["items"])) @ arrays["fold_in"]
+
+
+def unit(rows: Any) -> Any:
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
 
 
 def degree_power(train: csr_array, axis: int, power: float) -> NDArray[np.float32]:

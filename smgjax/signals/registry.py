@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from smgjax.datasets.holdout import Holdout
 from smgjax.datasets.retrieval.texts import Bm25
 from smgjax.models.interactions import item_features
-from smgjax.signals import ease, wals
+from smgjax.signals import ease, given, queries, wals
 from smgjax.signals.contract import Cost, Signal
 from smgjax.signals.graph import GRAPH, SPECTRAL
 from smgjax.signals.neighbours import FOLLOWS, NEAR, NEIGHBOURS
@@ -29,8 +29,18 @@ POPULARITY = Signal(
 
 SIGNALS = {
     each.name: each
-    for each in (POPULARITY, TREND, OWN, GRAPH, NEIGHBOURS, NEAR, FOLLOWS, SPECTRAL, wals.WALS)
-} | {"ease": ease.EASE}
+    for each in (
+        *(POPULARITY, TREND, OWN, GRAPH, NEIGHBOURS, NEAR, FOLLOWS, SPECTRAL, wals.WALS, ease.EASE),
+        *(given.VECTORS, given.CONTENT, given.TODAY, given.RUN),
+        *(queries.DENSE, queries.LEXICAL, queries.FEEDBACK),
+        *(queries.SIMILAR_QUERIES, queries.CO_RELEVANCE),
+    )
+}
+
+UNSUPERVISED = ("dense", "lexical", "feedback", "run")
+"""The signals on queries that read no judgement."""
+GIVEN = ("vectors", "content", "today", "dense", "lexical", "run")
+"""Those that stand for what the user has, and so always get a row of their own."""
 
 _PLAIN_EASE, _PLAIN_WALS = {"b": 0, "p": 0, "top": 0}, {"factors": 64, "nu": 0, "sweeps": 15}
 

@@ -13,7 +13,6 @@ from smgjax.datasets.holdout import Holdout
 from smgjax.signals.contract import (
     Arrays,
     Cost,
-    Observed,
     Setting,
     Settings,
     Signal,
@@ -59,7 +58,7 @@ def decay(ages: NDArray[Any], half_life: float) -> NDArray[np.float32]:
     return np.exp2(-halvings.astype(np.float32))
 
 
-def _fit_trend(data: Observed, half_life: float | None) -> Arrays:
+def _fit_trend(data: Holdout, half_life: float | None) -> Arrays:
     """Now is when the newest rows are from, but for a few that may have a wrong date."""
     assert data.events is not None
     times = days(data.events)
@@ -68,6 +67,13 @@ def _fit_trend(data: Observed, half_life: float | None) -> Arrays:
     weights = decay((now - times).clip(0), half_life)
     counts = np.bincount(data.events.items, weights, data.train.shape[1])
     return {"counts": counts.astype(np.float32)}
+
+
+def popular_now(data: Holdout) -> NDArray[np.floating]:
+    """Each item's `trend` where there are times, and else its number of users."""
+    if has_times(data):
+        return np.asarray(_fit_trend(data, None)["counts"])
+    return np.bincount(data.train.indices, minlength=data.train.shape[1]).astype(np.float64)
 
 
 def _own_starts(data: Holdout) -> list[Settings]:

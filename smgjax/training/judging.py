@@ -47,7 +47,7 @@ def make_judge(setup: Setup, holdout: Holdout, *, of_signals: bool = False) -> J
         raise SmgjaxError("No pair is held out, so nothing can be scored. The data is too small.")
     relevant = holdout.held_out[users]
     warm = cold.warm_among_judged(holdout, None if of_signals else setup.encoder)
-    popular = np.tile(cold.by_popularity(holdout.train)[:k], (int(np.sum(~warm)), 1))
+    popular = np.tile(cold.for_strangers(holdout)[:k], (int(np.sum(~warm)), 1))
     of_cold = measure(popular, relevant[~warm], k, mrr=mrr)
     users, relevant = users[warm], relevant[warm]
     ideal, catalogue = ideal_gains(relevant, k), _catalogue(setup, holdout, of_signals)

@@ -40,7 +40,7 @@ def refuse_mismatch(
             isinstance(encoder, Tables | Dnn) and holdout.by_query
         ),
         f"{name} reads text, and this data has none. {give_text}": needs_text and not has_text,
-        f"{name} needs embeddings of queries and documents: --query_vectors and "
+        f"{name} needs embeddings: --user_vectors and --item_vectors, --query_vectors and "
         "--document_vectors, or --text_model.": isinstance(encoder, Frozen) and width is None,
         f"The vectors have {width} dimensions. Leave out --dimensions={config.dimensions}.": (
             isinstance(encoder, Frozen) and width != config.dimensions

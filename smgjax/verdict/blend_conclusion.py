@@ -1,25 +1,23 @@
 """The end of a blend search: the last fits, and all that comes from the test pairs."""
 
 import dataclasses
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from smgjax.blending.caches import bytes_of
 from smgjax.blending.model import Blend
 from smgjax.blending.scoring import Fits, Scoring
 from smgjax.datasets.holdout import Holdout
-from smgjax.metrics.blends import signals_in, terms_of
-from smgjax.metrics.tree import Tree
+from smgjax.metrics.blends import label_of, signals_in, terms_of
 from smgjax.ranking.cold import warm_among_judged
-from smgjax.ranking.measures import Measures, PerUser, ndcg
+from smgjax.ranking.full import Ranking
+from smgjax.ranking.measures import ndcg
 from smgjax.searching.blend.singles import Validated
-from smgjax.verdict import sentences
+from smgjax.verdict import given_models, sentences
 from smgjax.verdict.blend_selection import BlendSelection, Choice
+from smgjax.verdict.blend_tests import Tested, Tests
 from smgjax.verdict.breakdown import break_down
+from smgjax.verdict.folds import Differences
 from smgjax.verdict.records import (
     BlendFacts,
     Comparison,
@@ -35,52 +33,41 @@ _OTHERS = 0.15
 
 
 class BlendConclusion(NamedTuple):
+    """`rankings` are those of the test queries, by the names of their run files."""
+
     winner: Evaluation
     verdict: Verdict
     contenders: tuple[Evaluation, ...]
     references: tuple[Evaluation, ...]
     facts: BlendFacts
     model: Blend
-
-
-class _Tested(NamedTuple):
-    items: NDArray[np.int32]
-    per_user: PerUser
-    seconds: float
-
-    @property
-    def means(self) -> Measures:
-        return {name: float(values.mean()) for name, values in self.per_user.items()}
-
-    @property
-    def scores(self) -> NDArray[np.float64]:
-        """As one seed × users."""
-        return np.atleast_2d(ndcg(self.per_user))  # type: ignore[arg-type]
+    rankings: Mapping[str, Ranking]
+    differences: Differences | None
 
 
 def conclude(selection: BlendSelection, choice: Choice, final: Holdout) -> BlendConclusion:
-    """Fits the signals anew on the training and validation pairs, and scores the test pairs."""
+    """Fits the signals anew on the test's training pairs, and scores the test pairs."""
     study, scheduler = selection.study, selection.scheduler
+    winner, baseline, measure = choice.winner, choice.baseline, f"NDCG@{study.k}"
     scheduler.use_whole_budget()
     with scheduler.stage("Refitting for the test", float):
-        scoring = Scoring(Fits(final, study.signals), final.held_out, study.k)
-        model = scoring.fits.blend(choice.winner.formula)
-        tested = {each.formula: _test(scoring, each.formula) for each in choice.contenders}
-        others = [each for each in selection.singles.ranked if each.formula not in tested]
-        spare = min(_OTHERS * ((scheduler.budget or 0) - (left := scheduler.left())), left - 1)
-        costs = {x.formula: selection.timetable.testing([x.formula]) for x in others}
-        for formula in sorted(costs, key=costs.__getitem__):
-            if (spare := spare - costs[formula]) > 0:
-                tested[formula] = _test(scoring, formula)
+        tests = Tests(Scoring(Fits(final, study.signals), final.held_out, study.k))
+        model = tests.scoring.fits.blend(winner.formula)
+        others = _test_all(selection, choice, tests)
+        leaks = list(given_models.leaks(selection.singles, tests))
+    covered = given_models.covered(baseline and baseline.formula, tests.scoring)
 
     def versus(own: Validated, other: Validated | None) -> Comparison | None:
-        if other is None or own.formula == other.formula or own.formula not in tested:
+        if other is None or own.formula == other.formula or own.formula not in tests.done:
             return None
-        differences = tested[own.formula].scores - tested[other.formula].scores
-        return compare(str(own.formula), str(other.formula), differences)
+        names = str(own.formula), str(other.formula)
+        differences = tests.of(own.formula).scores - tests.of(other.formula).scores
+        if other == baseline and covered is not None:
+            differences = differences[:, covered]
+        return compare(*names, differences) if differences.size else unmeasured(*names)
 
     def evaluation(each: Validated) -> Evaluation:
-        own = tested.get(each.formula)
+        own = tests.done.get(each.formula)
         return Evaluation(
             str(each.formula),
             "ok",
@@ -88,42 +75,78 @@ def conclude(selection: BlendSelection, choice: Choice, final: Holdout) -> Blend
             test=own and own.means,
             seeds=1,
             trainings=selection.singles.settings_tried(each.formula),
-            comparison=versus(each, choice.baseline),
+            comparison=versus(each, baseline),
         )
 
-    winner, baseline, warm = choice.winner, choice.baseline, warm_among_judged(final)
-    main = _main(choice, versus(choice.challenger, baseline))
-    single = versus(winner, choice.single)
-    lines = _sentences(choice, main, single, versus(winner, choice.previous), f"NDCG@{study.k}")
+    warm = warm_among_judged(final) | final.has_given(final.train.shape[0])[tests.scoring.users]
+    main, single = _main(choice, versus(choice.challenger, baseline)), versus(winner, choice.single)
+    lines = list(_sentences(choice, main, single, versus(winner, choice.previous), measure))
+    unsupervised = choice.unsupervised and evaluation(choice.unsupervised)
+    if unsupervised:
+        judged = (x.operator.name for x in signals_in(winner.formula) if study.is_supervised(x))
+        called = sentences.called(main.baseline)
+        lines.append(sentences.supervised_line(sorted({*judged}), unsupervised, called, measure))
+    coverage = None
+    if baseline is not None and covered is not None:
+        coverage = given_models.coverage(winner.formula, baseline.formula, covered, tests)
+        lines.append(sentences.coverage_line(coverage, len(covered), measure))
+        lines += given_models.cautions(baseline.formula, covered, tests)
+    for line in leaks:
+        scheduler.progress.notice(line)
     cold = [sentences.strangers_line(int((~warm).sum()), len(warm))] * (not warm.all())
     verdict = Verdict(
         **vars(main),
         choice=evaluation(winner if main.outcome == "better" or baseline is None else baseline),
-        sentences=(*lines, *cold),
+        sentences=(*lines, *leaks, *cold),
         seeds=1,
         single=single,
         warm_users=int(warm.sum()),
         cold_users=int((~warm).sum()),
+        covered=coverage,
+        unsupervised=unsupervised,
+        leak=bool(leaks),
     )
-    if baseline is not None and winner != baseline and warm.any():
-        pair = tested[winner.formula], tested[baseline.formula]
-        breakdown = break_down(final, [x.scores for x in pair], [x.items for x in pair], warm)
+    pair = [tests.of(each.formula) for each in (winner, baseline) if each]
+    among = warm if covered is None else covered
+    if baseline is not None and winner != baseline and among.any():
+        tops = [each.top.items[:, : study.k] for each in pair]
+        breakdown = break_down(final, [each.scores for each in pair], tops, among)
         verdict = dataclasses.replace(verdict, breakdown=breakdown)
     return BlendConclusion(
         evaluation(winner),
         verdict,
         tuple(map(evaluation, choice.contenders)),
         tuple(evaluation(each) for each in others),
-        _facts(choice, model, scoring, tested[winner.formula]),
+        _facts(choice, model, tests.scoring, pair[0]),
         model,
+        _rankings(selection, choice, tests) if final.by_query else {},
+        {"baseline": pair[0].scores - pair[1].scores} if baseline else None,
     )
 
 
-def _test(scoring: Scoring, formula: Tree) -> _Tested:
-    blend = scoring.fits.blend(formula)
-    began, items = time.perf_counter(), scoring.top(blend).items
-    seconds = time.perf_counter() - began
-    return _Tested(items, scoring.measures(items), seconds)
+def _test_all(selection: BlendSelection, choice: Choice, tests: Tests) -> list[Validated]:
+    """Gives the signals that are no contenders. What the user gave is tested whatever it costs."""
+    for each in choice.contenders:
+        tests.of(each.formula)
+    others = [each for each in selection.singles.ranked if each.formula not in tests.done]
+    given, scheduler = set(map(label_of, selection.study.given)), selection.scheduler
+    for each in (x for x in others if label_of(x.leaf) in given):
+        tests.of(each.formula)
+    spare = min(_OTHERS * ((scheduler.budget or 0) - (left := scheduler.left())), left - 1)
+    waiting = (each.formula for each in others if each.formula not in tests.done)
+    costs = {formula: selection.timetable.testing([formula]) for formula in waiting}
+    for formula in sorted(costs, key=costs.__getitem__):
+        if (spare := spare - costs[formula]) > 0:
+            tests.of(formula)
+    return others
+
+
+def _rankings(selection: BlendSelection, choice: Choice, tests: Tests) -> dict[str, Ranking]:
+    named = {label_of(x.leaf).replace(" of ", "-"): x.formula for x in selection.singles.ranked}
+    roles = ("winner", "baseline", "unsupervised")
+    named |= {role: each.formula for role in roles if (each := getattr(choice, role))}
+    others = {"bm25": named.pop("lexical", None), "rrf": selection.study.fusion}
+    return {n: tests.of(x).top for n, x in (named | others).items() if x and x in tests.done}
 
 
 def _main(choice: Choice, challenger: Comparison | None) -> Comparison:
@@ -160,7 +183,7 @@ def _sentences(
         yield sentences.DOT_CLIMBING
 
 
-def _facts(choice: Choice, model: Blend, scoring: Scoring, tested: _Tested) -> BlendFacts:
+def _facts(choice: Choice, model: Blend, scoring: Scoring, tested: Tested) -> BlendFacts:
     formula, fits = choice.winner.formula, scoring.fits
     fitted = {fits.leaf(each).fitted_as: model.fitted[each].arrays for each in signals_in(formula)}
     return BlendFacts(

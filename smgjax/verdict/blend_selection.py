@@ -2,15 +2,16 @@
 
 Every signal is tried, the cheapest first, and a short evolution gives a first blend. The dot
 product and the best signals are tuned. Then evolution alternates with tuning the leader's signals,
-until a round gains nothing.
+until a round gains nothing. On queries, that is first done without the signals of judgements.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from smgjax.blending.scoring import Scoring
 from smgjax.metrics import operators as op
-from smgjax.metrics.blends import terms_of
+from smgjax.metrics.blends import signals_in, terms_of
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.measures import judged_users, ndcg
 from smgjax.searching.blend import evolution
@@ -29,7 +30,7 @@ SEARCH_USERS, MOST_USERS = 8000, 24_000
 
 _WANTED_PAIRS = 30_000
 _FIRST_FITS, _BASELINE, _SINGLES, _EVOLVING, _TUNING = 0.6, 0.4, 0.4, 0.5, 0.6
-_ENCODER, _NAMED_ENCODER, _WIDENING = 0.3, 0.5, 0.1
+_ENCODER, _NAMED_ENCODER, _WIDENING, _UNSUPERVISED = 0.3, 0.5, 0.1, 0.3
 """The stages' shares of the free time."""
 _ROUNDS, _ROUND_GAIN = 4, 0.003
 """A round must raise the leader's merit by this share, or it is the last."""
@@ -45,6 +46,7 @@ class Choice(NamedTuple):
         baseline: The tuned dot product, or what the user compares with. None if there was no time.
         single: The best signal alone.
         previous: The winner of the run that this one started from.
+        unsupervised: If the winner reads judgements, the best formula that does not.
         adds: For each term of the winner, the NDCG that is lost without it.
         tuned: Whether the baseline's tuning was finished.
     """
@@ -53,6 +55,7 @@ class Choice(NamedTuple):
     baseline: Validated | None
     single: Validated
     previous: Validated | None
+    unsupervised: Validated | None
     adds: Mapping[Tree, float]
     tuned: bool
     converged: bool
@@ -88,12 +91,14 @@ class BlendSelection:
         first = self._validation(SEARCH_USERS)
         self.timetable = Timetable(scheduler, self.paces, test_size, self._leading, first.users)
         self.singles = Singles(study, first, self.timetable, record)
-        self.rounds = Rounds(study, self.singles, first, self.timetable, record)
+        self.rounds = Rounds(study, self.singles, first, self.timetable, record, study.allows)
+        self.unsupervised = dataclasses.replace(self.rounds, allows=self._is_free, leaders=[])
 
     def run(self) -> Choice:
         stage, singles, rounds = self.timetable.stage, self.singles, self.rounds
         with stage("Counting", None):
-            singles.score(op.POPULARITY(), sure=True)
+            for leaf in filter(None, (op.POPULARITY(), self.study.baseline)):
+                singles.score(leaf, sure=True)
         with stage("Trying each signal", _FIRST_FITS):
             singles.try_each()
         with stage("Evolving formulas", _EVOLVING):
@@ -102,16 +107,9 @@ class BlendSelection:
         for step in reversed(steps) if self.study.named_encoder else steps:
             step()
         self._widen()
-        merit = 0.0
-        for number in range(1, _ROUNDS + 1):
-            with stage("Evolving formulas", _EVOLVING):
-                rounds.evolve(_PATIENCE)
-            before, merit = merit, rounds.leaders[-1].merit if rounds.leaders else 0.0
-            if merit <= before * (1 + _ROUND_GAIN) or number == _ROUNDS:
-                break
-            self._tune_singles()
-            with stage("Tuning the formula's signals", _TUNING):
-                rounds.tune_leader()
+        if any(map(self.study.is_supervised, rounds.pool())):
+            self._alternate(self.unsupervised, _UNSUPERVISED)
+        self._alternate(rounds, 1.0)
         self._tune_singles(last=True)
         choice, limits = self._choose(), list(singles.limits())
         if (users := rounds.validation.users) < len(judged_users(self.study.development.held_out)):
@@ -119,6 +117,22 @@ class BlendSelection:
         for line in limits:
             self.scheduler.progress.notice(line)
         return choice
+
+    def _alternate(self, rounds: Rounds, share: float) -> None:
+        merit = 0.0
+        for number in range(1, _ROUNDS + 1):
+            with self.timetable.stage("Evolving formulas", share * _EVOLVING):
+                rounds.evolve(_PATIENCE)
+            before, merit = merit, rounds.leaders[-1].merit if rounds.leaders else 0.0
+            if merit <= before * (1 + _ROUND_GAIN) or number == _ROUNDS:
+                break
+            self._tune_singles()
+            with self.timetable.stage("Tuning the formula's signals", share * _TUNING):
+                rounds.tune_leader()
+
+    def _is_free(self, leaf: Tree) -> bool:
+        """Of judgements."""
+        return self.study.allows(leaf) and not self.study.is_supervised(leaf)
 
     def _tune_singles(self, *, last: bool = False) -> None:
         """What is finished is not done again."""
@@ -148,16 +162,20 @@ class BlendSelection:
         with self.timetable.stage("Adding users", _WIDENING):
             scoring = more.users * sum(self.paces.of(each).user for each in self.rounds.pool())
             if more.users > self.rounds.validation.users and scoring < self.timetable.left():
-                self.rounds.validation, self.timetable.judged_users = more, more.users
+                self.rounds.validation = self.unsupervised.validation = more
+                self.timetable.judged_users = more.users
 
     def _choose(self) -> Choice:
         validation, singles = self.rounds.validation, self.singles
-        against, previous, blends = self.study.against, self.study.previous, self._best_blend()
+        study, against, previous = self.study, self.study.against, self.study.previous
+        blends = [*self._best_blend(self.unsupervised), *self._best_blend(self.rounds)]
+        own = singles.validated(study.baseline) if study.baseline else None
+        free = next((each for each in singles.ranked if self._is_free(each.leaf)), None)
         with self.timetable.stage("Judging the winner", None):
             adds = {each.formula: _what_terms_add(validation, each) for each in blends}
-            alone = filter(None, (singles.best, singles.dot))
+            alone = [each for each in (singles.best, singles.dot, own, free) if each]
             measures: Any = {x.formula: validation.single(x.leaf) or x.measures for x in alone}
-            for formula in filter(None, [*adds, previous, against]):
+            for formula in filter(None, [*adds, study.fusion, previous, against]):
                 measures[formula] = validation.measures(formula, sure=formula == against)
         found = {tree: Validated(tree, each) for tree, each in measures.items() if each}
         unseen = {each.formula: each.ndcg for each in blends}
@@ -169,20 +187,26 @@ class BlendSelection:
             return fitness * (1 - evolution.NODE_PRICE * nodes)
 
         best_first = sorted(found.values(), key=merit, reverse=True)
-        baseline = against or (singles.dot.formula if singles.dot else None)
+        usual = own or singles.dot
+        baseline = against or (usual.formula if usual else None)
+        unsupervised = (
+            x for x in best_first if not any(map(study.is_supervised, signals_in(x.formula)))
+        )
+        best_free = next(unsupervised, None)
         return Choice(
             best_first,
             baseline=found[baseline] if baseline else None,
             single=found[singles.best.formula],
             previous=found.get(previous) if previous else None,
+            unsupervised=None if best_free is best_first[0] else best_free,
             adds=adds.get(best_first[0].formula, {}),
-            tuned=against is not None or not singles.half_tuned & {*op.DOT_SIGNALS},
+            tuned=bool(against or own) or not singles.half_tuned & {*op.DOT_SIGNALS},
             converged=not (singles.half_tuned or singles.untried),
         )
 
-    def _best_blend(self) -> list[Member]:
+    def _best_blend(self, rounds: Rounds) -> list[Member]:
         """Each finalist is judged on its own shortlist. The leader is, however late that is."""
-        rounds, timetable = self.rounds, self.timetable
+        timetable = self.timetable
         earlier = [x for x in rounds.leaders[::-1] if timetable.can_test(x.formula)]
         front = [*rounds.population[:1], *evolution.front(rounds.population)[:_FINALISTS]]
         finalists = [*front, *earlier[:_EARLIER_LEADERS]]
@@ -201,9 +225,10 @@ class BlendSelection:
 
     def _leading(self) -> tuple[list[Tree], list[Tree]]:
         singles = filter(None, (*self.singles.ranked[:1], self.singles.dot))
-        given = filter(None, (self.study.against, self.study.previous))
+        study, free = self.study, self.unsupervised.population[:1]
+        given = filter(None, (study.against, study.previous, study.fusion, *study.given))
         blend = [each.formula for each in self.rounds.population[:1]]
-        return blend, [*(each.formula for each in singles), *given]
+        return blend, [*(each.formula for each in singles), *(x.formula for x in free), *given]
 
     def _validation(self, users: int) -> Validation:
         held_out = limit_eval_users(self.study.development, users).held_out

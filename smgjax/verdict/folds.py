@@ -11,7 +11,7 @@ from smgjax.verdict import sentences
 from smgjax.verdict.records import Evaluation, Verdict, compare
 
 Differences = Mapping[str, Any]
-"""The winner's test NDCG less the `baseline`'s, and the best `hand_made`'s: seeds × queries."""
+"""The winner's test NDCG less the `baseline`'s, and any best `hand_made`'s: seeds × queries."""
 
 
 def averaged(folds: Sequence[Evaluation], queries: Sequence[int]) -> Evaluation:
@@ -38,17 +38,17 @@ def pooled(
     Each fold has its own winner, so the gain is that of searching, and `winner` is one outcome.
     """
     seeds = min(len(each["baseline"]) for each in folds)
-    over_baseline, over_hand_made = (
-        np.hstack([each[name][:seeds] for each in folds]) for name in ("baseline", "hand_made")
-    )
+    over = {name: np.hstack([each[name][:seeds] for each in folds]) for name in folds[0]}
+    over_baseline, how = over["baseline"], ", tuned alike," * ("hand_made" in over)
     main, measure = compare(winner.metric, baseline.metric, over_baseline), f"NDCG@{k}"
     line = sentences.folds_line(main, len(folds), over_baseline.shape[1], measure)
     first = dataclasses.replace(first, warm_users=over_baseline.shape[1])
     if winner.metric == baseline.metric:
         return dataclasses.replace(first, sentences=(*first.sentences, line), pooled=main)
-    hand_made = first.hand_made and compare(winner.metric, first.hand_made.baseline, over_hand_made)
+    rival = first.hand_made
+    hand_made = rival and compare(winner.metric, rival.baseline, over["hand_made"])
     lines = (
-        sentences.main_line(main, sentences.called(baseline.metric), measure),
+        sentences.main_line(main, sentences.called(baseline.metric), measure, how),
         sentences.hand_made_line(hand_made, measure) if hand_made else first.sentences[1],
     )
     return dataclasses.replace(

@@ -120,6 +120,15 @@ class Breakdown:
 
 
 @dataclasses.dataclass(frozen=True)
+class Coverage:
+    """The tested users for whom the user's own model has a vector or a list, and the NDCG there."""
+
+    users: int
+    winner: float
+    baseline: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Verdict(Comparison):
     """The winner against the tuned baseline.
 
@@ -137,6 +146,10 @@ class Verdict(Comparison):
             are None in a stored verdict that ranked these users by untrained vectors. A blend ranks
             for cold users too, by its trends and popularity, so there they count like the others.
         single: A blend against the best single signal, unless it is that one.
+        covered: Where the baseline is the user's own vectors or lists. Every gain over it is among
+            these users.
+        unsupervised: If the winner reads the judgements of other queries, the best that does not.
+        leak: Whether the user's own model scores held-out pairs implausibly well.
     """
 
     choice: Evaluation
@@ -149,6 +162,9 @@ class Verdict(Comparison):
     warm_users: int | None = None
     cold_users: int | None = None
     single: Comparison | None = None
+    covered: Coverage | None = None
+    unsupervised: Evaluation | None = None
+    leak: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

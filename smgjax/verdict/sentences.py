@@ -7,7 +7,7 @@ from smgjax.metrics import operators as op
 from smgjax.metrics.printing import abridged, to_text
 from smgjax.metrics.tree import Tree
 from smgjax.ranking.measures import ndcg
-from smgjax.verdict.records import Comparison, Evaluation
+from smgjax.verdict.records import Comparison, Coverage, Evaluation
 
 ALL_COLD_ON_VALIDATION = (
     "Every validation user is cold, so all models score alike there, and nothing can be chosen: no "
@@ -25,11 +25,17 @@ DOT_CLIMBING = (
 )
 
 _VERBS = {"better": "beats", "no_difference": "cannot be told from", "worse": "loses to"}
-_CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine"}
+_CALLED = {"dot(u, v)": "the dot product", "cos(u, v)": "cosine", "z(lexical)": "BM25"}
+_CALLED |= {"today": "today's recommendations", "vectors(dot(u, v))": "your vectors' dot product"}
+_CALLED |= {"dense(cos(u, v))": "cosine"}
 
 
 def called(metric: str) -> str:
     """A baseline in words, whatever its scale, or else its formula."""
+    if found := re.fullmatch(r"((?:vectors|dense)\(\w+\(u, v\)), name=(\w+)\)", metric):
+        return f"{called(f'{found[1]})')} ({found[2]})"
+    if metric in _CALLED:
+        return _CALLED[metric]
     if found := re.fullmatch(r"(\w+)\(dot\(u, v\)(, \w+=[^,()]+)*\)", metric):
         return f"the tuned dot product ({found[1]})"
     return _CALLED.get(re.sub(r"^\d[\d.e+-]* \* ", "", metric), metric)
@@ -79,11 +85,57 @@ def single_line(comparison: Comparison | None, measure: str, *, is_baseline: boo
     if comparison is None:
         return "The winner is a single signal: no blend beat it on validation."
     if is_baseline:
-        return "That dot product is also the best single signal."
+        return "That baseline is also the best single signal."
     return (
         f"The winner {_VERBS[comparison.outcome]} the best single signal, {comparison.baseline}: "
         f"{_gain(comparison, measure)}."
     )
+
+
+def coverage_line(covered: Coverage, users: int, measure: str) -> str:
+    if not covered.users:
+        return f"Your model covers none of the {users:,} tested users, so nothing is compared."
+    if covered.users == users:
+        return f"Your model covers all {users:,} tested users."
+    return (
+        f"Your model covers {covered.users:,} of the {users:,} tested users, and gains over it are "
+        f"among those: there the winner's test {measure} is {covered.winner:.4f}, and your model's "
+        f"{covered.baseline:.4f}. In the table, it gives the others popular items."
+    )
+
+
+def short_lists_line(short: int, covered: int, k: int) -> str:
+    return (
+        f"Caution: without their seen items, {short:,} of the {covered:,} lists have fewer than "
+        f"{k} items, which favours the winner. Give longer lists, or a lower --k."
+    )
+
+
+def leak_line(model: str, parts: Sequence[str], own: float, rival: str, theirs: float) -> str:
+    return (
+        f"Caution: {called(model)} ranks the {' and '.join(parts)} pairs implausibly well, with "
+        f"NDCG {own:.4f} where {called(rival)} has {theirs:.4f}. If it has learned from those "
+        "pairs, this verdict is wrong. Write the split with `smgjax data --out`, train on its "
+        "train.csv, and search again."
+    )
+
+
+def hopeless_line(model: str) -> str:
+    return (
+        f"Caution: {called(model)} ranks the test pairs far worse than popularity does. Check that "
+        "its ids are the log's, and belong to the right rows."
+    )
+
+
+def supervised_line(signals: Sequence[str], best: Evaluation, baseline: str, measure: str) -> str:
+    line = (
+        f"The winner reads the judgements of other queries, by {', '.join(signals)}. So its gain "
+        "needs future queries that are like the judged ones. Without them, the best is"
+    )
+    if best.comparison is None:
+        return f"{line} {called(best.metric)}."
+    verb, gain = _VERBS[best.comparison.outcome], _gain(best.comparison, measure)
+    return f"{line} {best.metric}, which {verb} {baseline}: {gain}."
 
 
 def no_dot_line(winner: str) -> str:
@@ -95,8 +147,8 @@ def no_dot_line(winner: str) -> str:
 
 def strangers_line(cold: int, users: int) -> str:
     return (
-        f"Cold users: {cold:,} of the {users:,} tested. They have no history, so only trends and "
-        "popularity rank for them. They count in every figure, as they are served."
+        f"Cold users: {cold:,} of the {users:,} tested. They have no history, so they get what "
+        "is popular now. They count in every test figure, as they are served."
     )
 
 

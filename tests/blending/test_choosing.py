@@ -23,8 +23,7 @@ def method(log, tmp_path, monkeypatch):
             smgjax.search(log, out=tmp_path / "run", progress=False, **settings)
         return str(caught.value)
 
-    for module in ("search", "blend"):
-        monkeypatch.setattr(f"smgjax.commands.{module}.open_run", stop)
+    monkeypatch.setattr("smgjax.commands.folds.open_run", stop)
     return chosen
 
 

@@ -13,6 +13,7 @@ from smgjax import Signal
 from smgjax.blending.model import Blend
 from smgjax.blending.scoring import Fits, Scoring
 from smgjax.blending.shortlists import Popular
+from smgjax.datasets.holdout import Holdout
 from smgjax.metrics.numerics import standardised
 from smgjax.metrics.parsing import parse
 from smgjax.signals.histories import Histories
@@ -63,7 +64,7 @@ def world(items, users=21):
 def test_signals_take_turns_and_the_popular_fill_the_room(items, count):
     train, weights = world(items)
     scores, hidden = [np.float32(train @ each) for each in weights], sparse(train)
-    popular = Popular.of(hidden)
+    popular = Popular.of(Holdout(hidden, hidden))
     assert sorted(popular.order) == list(range(items)) and popular.known == train.any(0).sum()
     assert (np.diff(train.sum(axis=0)[popular.order]) <= 0).all()
     lists = [popular.named(each, hidden, count) for each in scores]

@@ -21,17 +21,12 @@ def part(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.slow
-def test_the_searches_are_shown_with_and_without_lexical(part):
-    table, cells = part("search")
-    found = {name: str(cell["result"]["contenders"]) for name, cell in cells.items()}
-    assert "lexical" in found["search"] and "lexical" not in found["search-nolexical"]
-    assert table.count("| `bm25`") == 2
-
-
 def test_the_large_search_reranks_a_pool(part):
     table, cells = part("million")
-    assert "Formulas rerank the top 20 by cosine." in cells["million"]["result"]["notices"]
+    assert (
+        "Formulas rerank the top 20 by cosine, unless they are blends."
+        in cells["million"]["result"]["notices"]
+    )
     assert "300 documents" in table
 
 

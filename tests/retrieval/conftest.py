@@ -4,6 +4,7 @@ import pytest
 
 import smgjax
 from experiments.lecture.generated import write_topics
+from tests.retrieval import library
 from tests.retrieval.shelf import SEARCH
 
 
@@ -29,3 +30,23 @@ def fitted(shelf, tmp_path_factory):
         return out
 
     return fit
+
+
+@pytest.fixture(scope="session")
+def collection(tmp_path_factory):
+    """The flags for `library`, which is not to be changed."""
+    return library.write(tmp_path_factory.mktemp("library"))
+
+
+@pytest.fixture(scope="session")
+def blended(collection, tmp_path_factory):
+    """A plain search on it, and its result."""
+    out = tmp_path_factory.mktemp("blended")
+    return out, smgjax.search(out=out, generations=1, population=6, progress=False, **collection)
+
+
+@pytest.fixture(scope="session")
+def with_every_signal(collection, tmp_path_factory):
+    out = tmp_path_factory.mktemp("every")
+    smgjax.fit(out=out, metric=library.EVERY_SIGNAL, progress=False, **collection)
+    return out

@@ -31,20 +31,22 @@ def qrels(folder, *parts):
     return found
 
 
-def bm25(folder):
-    """Queries × documents, by Lucene's formula."""
+def bm25(folder, rows=None):
+    """Queries, or those `rows` of them, × documents, by Lucene's formula."""
     stem = Stemmer.Stemmer("english").stemWords
     queries, documents = (
         [stem(text.split()) for text in texts(folder, name).values()]
         for name in ("queries", "corpus")
     )
     usual = np.mean([len(each) for each in documents])
+    having = collections.Counter(word for each in documents for word in set(each))
 
     def weight(word, document):
-        having, count = sum(word in each for each in documents), document.count(word)
-        rarity = math.log(1 + (len(documents) - having + 0.5) / (having + 0.5))
+        rarity = math.log(1 + (len(documents) - having[word] + 0.5) / (having[word] + 0.5))
+        count = document.count(word)
         return rarity * count / (count + 1.5 * (0.25 + 0.75 * len(document) / usual))
 
+    queries = queries if rows is None else [queries[each] for each in rows]
     return np.array([[sum(weight(w, d) for w in q if w in d) for d in documents] for q in queries])
 
 

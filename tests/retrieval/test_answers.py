@@ -69,12 +69,6 @@ def test_bad_requests(fitted, asked, message):
         smgjax.recommend(fitted(metric=MIX, fixed_epochs=1), **asked)
 
 
-def test_pgvector_is_refused_a_hybrid(fitted, tmp_path):
-    with pytest.raises(SmgjaxError, match="pgvector has no BM25"):
-        smgjax.export(fitted(metric=MIX, fixed_epochs=1), to="pgvector", out=tmp_path / "out")
-    assert not (tmp_path / "out").exists()
-
-
 @pytest.mark.parametrize("encoder", ["vae", "hashing", "siamese"])
 @pytest.mark.slow
 def test_a_text_model_learns_the_topics_and_reads_a_new_query(shelf, fitted, tmp_path, encoder):

@@ -17,6 +17,7 @@ from smgjax.runs.model import read_model
 from smgjax.serving import source
 from smgjax.signals.registry import SIGNALS
 from tests.commands import small
+from tests.retrieval import library
 from tests.serving import own, shop, timed
 
 WITHOUT_JAX = """
@@ -67,7 +68,9 @@ def assert_serves_as_the_model(run, out, k):
 
 
 def test_these_tests_cover_every_signal():
-    assert {each.operator.name for each in signals_in(parse(timed.EVERY_SIGNAL))} == set(SIGNALS)
+    """Those of given vectors and lists are exported in tests/given."""
+    formulas = timed.EVERY_SIGNAL, library.EVERY_SIGNAL, "vectors + content + today"
+    assert {each.operator.name for each in signals_in(*map(parse, formulas))} == set(SIGNALS)
 
 
 @pytest.mark.parametrize("to", ["numpy", "faiss", pytest.param("torch", marks=pytest.mark.slow)])
@@ -160,15 +163,17 @@ def test_with_a_users_own_code_the_lists_are_stored(blended, metric, operator, t
     run = blended(metric, operators=(operator,))
     result = smgjax.export(run, out=tmp_path, operators=operator, depth=15)
     assert (result.agreement, result.depth) == (1, 15)
-    assert f"code of your {operator.name}" in result.describe()
+    assert f"cannot compute {operator.name}" in result.describe()
     assert "best 15 items are stored" in result.describe()
-    served, seen = opened(tmp_path), {row[:2] for row in timed.rows()}
-    popular = served.recommend("nobody", 1000)["items"]
-    for each in smgjax.recommend(run, users=timed.USERS, k=15, operators=operator).recommendations:
-        rest = [x for x in popular if x not in each.items and (each.user, x) not in seen]
-        assert served.recommend(each.user, 20)["items"] == [*each.items, *rest[:5]]
-    with pytest.raises(ValueError, match="reads no history"):
-        served.recommend_for(["j7"])
+    served, model = opened(tmp_path), smgjax.Recommender(run, operators=operator)
+    for each in smgjax.recommend(run, users=timed.USERS, k=20, operators=operator).recommendations:
+        found = served.recommend(each.user, 20)["items"]
+        assert found[:15] == list(each.items[:15]) and len({*found}) == 20
+        assert_same_order(list(model.recommend(each.user, 15).items), each)
+    linear = operator is timed.CO_COUNTS  # So its items' own scores add up to it.
+    assert (result.basket_loss == 0) == linear
+    same = served.recommend_for(BASKETS[1]) == list(model.recommend_for(BASKETS[1]).items)
+    assert same == linear
 
 
 @pytest.mark.slow

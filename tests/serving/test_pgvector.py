@@ -11,7 +11,7 @@ from smgjax.metrics.simplifying import frozen
 from smgjax.metrics.tracing import initial_params
 from smgjax.ranking.full import Model
 from smgjax.runs.model import SavedModel, write_model
-from smgjax.serving import postgres
+from smgjax.serving.sql.formulas import to_sql
 from tests.metrics import oracle
 from tests.serving import server as servers
 from tests.serving import shop, timed
@@ -97,15 +97,12 @@ def test_the_server_gives_a_blends_items(server, blended, metric, settings, serv
     assert len(server.rows(nearest)) == 3
 
 
-def test_popular_items_follow_a_stored_list(server, blended, tmp_path):
-    run, seen = blended(timed.SPARSE), {row[:2] for row in timed.rows()}
+def test_the_users_history_continues_a_stored_list(server, blended, tmp_path):
+    run = blended("z(neighbours) + 0.1 * z(wals(factors=8))")
     assert load(server, run, tmp_path, k=3, depth=5)[0].depth == 5
-    found = answers(server, 30)
-    (stranger,) = smgjax.recommend(run, users="nobody", k=1000).recommendations
-    for each in smgjax.recommend(run, users=timed.USERS, k=5).recommendations:
-        rest = [x for x in stranger.items if x not in each.items and (each.user, x) not in seen]
-        sources = ["model"] * 5 + ["popular"] * 25
-        assert found[each.user] == ([*each.items, *rest[:25]], "known", sources)
+    found = answers(server, 12)
+    for each in smgjax.recommend(run, users=timed.USERS, k=12).recommendations:
+        assert found[each.user] == (list(each.items), "known", ["model"] * 12)
 
 
 def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitted, tmp_path):
@@ -115,15 +112,12 @@ def test_the_index_is_used_and_seen_items_do_not_crowd_out_the_rest(server, fitt
     assert result.agreement == 1
     (query,) = server.rows("SELECT query::text FROM large.users WHERE id = '0'")
     inner = f"SELECT * FROM large.nearest('{query['query']}', 100)"
-    plan = server.psql("-c", f"EXPLAIN {inner}").stdout
-    assert "Index Scan using items_nearest" in plan
-    assert "Order By: (embedding <#>" in plan
     assert len(server.rows(inner)) == 40
     hits = []
     for user, count in enumerate(seen):
         rows = server.rows(f"""
             SELECT array_agg(item::int) AS items,
-                pg_stat_get_xact_numscans('large.items_nearest'::regclass) AS scans
+                pg_stat_get_xact_numscans('large.items_nearest_1'::regclass) AS scans
             FROM large.recommend('{user}', 10)""")
         best = order[user, count : count + 10]
         assert len(rows[0]["items"]) == len(best)
@@ -164,7 +158,7 @@ def test_formulas_score_in_sql_as_they_do_in_numpy(server, fitted, tmp_path):
         f"(ARRAY{a.tolist()}::float8[], ARRAY{b.tolist()}::float8[], 0.25::float8)"
         for a, b in zip(u, v, strict=True)
     )
-    scores = ", ".join(postgres.to_sql(tree, '"select"', "{1,-2,0.5,3}") for tree in trees)
+    scores = ", ".join(to_sql(tree, '"select"', "{1,-2,0.5,3}") for tree in trees)
     rows = server.rows(f"SELECT ARRAY[{scores}] AS s FROM (VALUES {pairs}) p (u, v, popularity)")
     telling = sum(
         oracle.assert_close(found, *oracle.with_tolerance(tree, *inputs), to_text(tree))

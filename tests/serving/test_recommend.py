@@ -78,7 +78,7 @@ def test_a_user_with_only_test_pairs_is_not_served_an_untrained_vector(fitted, t
     rows = [(user, item, 9 if user == "u9" else time) for user, item, time in rows]
     dataset = load(pd.DataFrame(rows, columns=["user", "item", "time"]), DataConfig(split="time"))
     out = shutil.copytree(fitted(shop.DISTANCE), tmp_path / "run")
-    write_model(out, to_saved(shop.DISTANCE, read_model(out).model, dataset, dataset.final().train))
+    write_model(out, to_saved(shop.DISTANCE, read_model(out).model, dataset, dataset.final()))
     found = smgjax.recommend(out, users="u8,u9").recommendations
     assert [(each.status, each.source) for each in found] == [
         ("known", "model"),

@@ -6,6 +6,7 @@ import importlib.util
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -20,13 +21,13 @@ _TEXTS_AT_ONCE = 256
 
 
 @contextlib.contextmanager
-def using(model: str) -> Iterator[None]:
+def using(model: str, errors: Any = (OSError, ValueError)) -> Iterator[None]:
     """Turns a missing package or model into a message."""
     if importlib.util.find_spec("sentence_transformers") is None:
         raise SmgjaxError("--text_model needs sentence-transformers: pip install 'smgjax[text]'.")
     try:
         yield
-    except (OSError, ValueError) as error:
+    except errors as error:
         cause = str(error).strip().partition("\n")[0][:300]
         raise SmgjaxError(f"--text_model={model} cannot be loaded: {cause}") from None
 

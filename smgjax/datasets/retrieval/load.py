@@ -15,13 +15,14 @@ from scipy.sparse import csr_array
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.dataset import Dataset
 from smgjax.datasets.files import Entry, read_entry, reading, split_files
+from smgjax.datasets.given import flags, lists
+from smgjax.datasets.given.vectors import VectorsById, check_widths, read_vectors
 from smgjax.datasets.lines import listed, to_entry
 from smgjax.datasets.log import TEST, Log, join
 from smgjax.datasets.parts import Candidates, Vectors
-from smgjax.datasets.retrieval import copies, embedding, pools, records, run_files, splitting
+from smgjax.datasets.retrieval import copies, embedding, pools, records, splitting
 from smgjax.datasets.retrieval.notices import notices
 from smgjax.datasets.retrieval.texts import Texts
-from smgjax.datasets.retrieval.vectors import VectorsById, read_vectors
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import TextModel
 
@@ -72,7 +73,9 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
     rows, log = len(log) + sum(log.dropped.values()), _graded(log)
     assert log.ratings is not None
     log = log.keep((log.ratings > 0) & (log.ratings >= (config.min_rating or 0)), "not relevant")
-    given = _given_vectors(config)
+    models = flags.of_queries(config)
+    read_models = {name: _given_vectors(each, config) for name, each in models.items()}
+    given = next(iter(read_models.values()), None)
     known = given[1].ids if given else log.item_ids.tolist()
     of_queries = _texts("query", "queries", sources, log.user_ids.tolist(), config)
     of_documents = _texts("document", "documents", sources, known, config)
@@ -90,7 +93,11 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
     (first, *others), how, grades = splitting.by_query(parts, config)
     merged = len(log) - sum(each.nnz for each in parts.values())
     candidates = _candidates(asked, places, config)
-    vectors, of_model = _vectors(asked, texts, given, config)
+    embeddings = {
+        name: _vectors(asked, ids, texts, read_models[name], each) for name, each in models.items()
+    }
+    vectors, paths = next(iter(embeddings.values()), None), flags.each_of(config.trec_run)
+    runs = [lists.run_matrix(each, asked, places, config) for each in paths]
     relevant = functools.reduce(csr_array.maximum, parts.values())
     selves = copies.find_selves(asked, places, texts, vectors, relevant)
     read: list[Log | records.TextsById] = [log, *filter(None, (of_queries, of_documents))]
@@ -100,6 +107,8 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         by_query=True,
         texts=texts,
         vectors=vectors,
+        embeddings=embeddings,
+        rankings=dict(zip(flags.names_of(paths, "run"), (x[0] for x in runs), strict=True)),
         candidates=dataclasses.replace(candidates, selves=selves),
         copies=copies.find_copies(ids, texts, None if vectors is None else vectors.items),
         read_as=tuple(line for each in read for line in each.read_as),
@@ -111,7 +120,10 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         other_folds=tuple(others),
     )
     of_files = [notice for each in read for notice in each.notices]
-    return dataclasses.replace(dataset, notices=(*of_files, *of_model, *notices(dataset)))
+    of_files += [notice for _, own in runs for notice in own]
+    text_models = filter(None, (each.text_model for each in embeddings.values()))
+    of_models = [notice for each in text_models for notice in embedding.prompt_notices(each)]
+    return dataclasses.replace(dataset, notices=(*of_files, *of_models, *notices(dataset)))
 
 
 @contextlib.contextmanager
@@ -162,41 +174,30 @@ def _texts(
 
 def _vectors(
     queries: list[str],
+    documents: list[str],
     texts: Texts | None,
     given: tuple[VectorsById, VectorsById] | None,
-    config: DataConfig,
-) -> tuple[Vectors | None, list[str]]:
+    asked: flags.ModelFlags,
+) -> Vectors:
     """With given vectors, a text model is only for the new queries of a trained model."""
-    prompts = config.query_prompt, config.document_prompt
-    if config.text_model is None and prompts != (None, None):
-        raise SmgjaxError("--query_prompt and --document_prompt are for a --text_model.")
-    model = None if config.text_model is None else TextModel(config.text_model, *prompts)
+    model = asked.text_model and TextModel(*asked.text_model)
     if given is not None:
-        vectors = Vectors(given[0].of(queries, "query_vectors"), given[1].rows, model)
-    elif model is None:
-        return None, []
-    elif texts is None:
+        in_order = given[1].ids == documents
+        items = given[1].rows if in_order else given[1].of(documents, "document_vectors")
+        return Vectors(given[0].of(queries, "query_vectors"), items, model)
+    if texts is None or model is None:
         raise SmgjaxError("--text_model needs the texts, from --queries and --documents.")
-    else:
-        encoded = embedding.encode(model, texts.queries, queries=True)
-        vectors = Vectors(encoded, embedding.encode(model, texts.documents, queries=False), model)
-    return vectors, [] if model is None else embedding.prompt_notices(model)
+    encoded = embedding.encode(model, texts.queries, queries=True)
+    return Vectors(encoded, embedding.encode(model, texts.documents, queries=False), model)
 
 
-def _given_vectors(config: DataConfig) -> tuple[VectorsById, VectorsById] | None:
-    if config.query_vectors is None and config.document_vectors is None:
+def _given_vectors(
+    asked: flags.ModelFlags, config: DataConfig
+) -> tuple[VectorsById, VectorsById] | None:
+    if asked.users is None or asked.items is None:
         return None
-    if config.query_vectors is None or config.document_vectors is None:
-        raise SmgjaxError("--query_vectors and --document_vectors go together.")
-    queries = read_vectors("query", config.query_vectors, config.query_ids, config.encoding)
-    documents = read_vectors(
-        "document", config.document_vectors, config.document_ids, config.encoding
-    )
-    if queries.rows.shape[1] != documents.rows.shape[1]:
-        raise SmgjaxError(
-            f"The widths differ: --query_vectors has {queries.rows.shape[1]} dimensions, and "
-            f"--document_vectors has {documents.rows.shape[1]}."
-        )
+    queries, documents = (read_vectors(x, config.encoding) for x in (asked.users, asked.items))
+    check_widths(("query", queries), ("document", documents))
     return queries, documents
 
 
@@ -256,10 +257,10 @@ def _candidates(queries: list[str], places: dict[str, int], config: DataConfig) 
     if config.pool_run is None:
         large = large or len(places) > _MOST_DOCUMENTS_RANKED
         return Candidates(pools.USUAL_POOL * large if config.pool is None else config.pool)
-    run = run_files.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
+    run = lists.read_run(to_entry(config.pool_run, "pool_run"), config.encoding)
     if missing := [each for each in queries if each not in run]:
         raise SmgjaxError(f"--pool_run has no line for these judged queries: {listed(missing)}.")
-    tops = [run[each][: config.pool or None] for each in queries]
+    tops = [list(run[each])[: config.pool or None] for each in queries]
     if unknown := sorted({name for top in tops for name in top} - places.keys()):
         raise SmgjaxError(f"--pool_run has documents outside the collection: {listed(unknown)}.")
     given = pools.to_shortlist([np.array([places[name] for name in top]) for top in tops])

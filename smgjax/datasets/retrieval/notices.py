@@ -34,11 +34,14 @@ def notices(dataset: Dataset) -> Iterator[str]:
             f"Only {share:.0%} of the queries share a word with a relevant document, so BM25 and "
             "`lexical` have little to go on. Check the languages, the ids and --document_fields."
         )
+    if len(names := list(dataset.embeddings)) > 1:
+        yield f"The embedding models are {', '.join(names)}. Bare u and v are the first one's."
     if dataset.candidates is not None and dataset.candidates.given is not None:
         yield f"Formulas rerank --pool_run, of up to {dataset.pool:,} documents a query."
     elif dataset.pool:
         sources = ["cosine"] * (dataset.vectors is not None) + ["BM25"] * bool(dataset.texts)
-        yield f"Formulas rerank the top {dataset.pool:,} by {' and by '.join(sources)}."
+        pool = f"the top {dataset.pool:,} by {' and by '.join(sources)}"
+        yield f"Formulas rerank {pool}, unless they are blends."
 
 
 def _share_matching(texts: Texts, relevant: csr_array) -> float:

@@ -31,6 +31,7 @@ class Rounds:
     """Each method that does work does it within the timetable's present stage.
 
     Attributes:
+        allows: Whether a formula may read a leaf.
         population: The best first. Only what there is time to test is in it.
         leaders: The best of each evolution, the latest last.
     """
@@ -40,6 +41,7 @@ class Rounds:
     validation: Validation
     timetable: Timetable
     record: Callable[[Sequence[Trial]], None]
+    allows: Callable[[Tree], bool]
     population: Sequence[Member] = ()
     leaders: list[Member] = dataclasses.field(default_factory=list)
 
@@ -50,7 +52,7 @@ class Rounds:
         leading = [leaf for each in evolution.front(self.population) for leaf in each.signals]
         starts = [each for each in study.starts(fits) if each in self.singles.validation.alone]
         leaves = [*leading, *best, *starts, *study.variants(fits, best)]
-        return list(filter(study.allows, dict.fromkeys(leaves)))
+        return list(filter(self.allows, dict.fromkeys(leaves)))
 
     def evolve(self, patience: int) -> None:
         """Until so many generations have gained nothing. The leader names the shortlist."""
@@ -119,4 +121,4 @@ class Rounds:
         if self.population:
             return self.population[0].signals
         leaves = (each.leaf for each in self.singles.ranked)
-        return list(itertools.islice(filter(self.study.allows, leaves), _FIRST_SHORTLIST))
+        return list(itertools.islice(filter(self.allows, leaves), _FIRST_SHORTLIST))

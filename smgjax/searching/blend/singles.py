@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from smgjax.blending.encoders import encoder_leaf
 from smgjax.metrics import operators as op
-from smgjax.metrics.blends import METRIC, signals_in, with_settings
+from smgjax.metrics.blends import METRIC, label_of, signals_in, with_settings
 from smgjax.metrics.scaling import DOT
-from smgjax.metrics.tree import Operator, Tree
+from smgjax.metrics.tree import Tree
 from smgjax.ranking.measures import Measures, ndcg
 from smgjax.searching.blend.climbing import climb
 from smgjax.searching.blend.study import BlendStudy
@@ -24,6 +24,8 @@ _WITHIN_REACH, _MOST_TUNED = 0.8, 3
 _TRAININGS, _WITHOUT_KERNELS = 3, 10
 """An encoder costs about so many usual trainings, and in pure JAX so many times that."""
 _JOBS_AT_ONCE = 32
+_NOT_TUNED_AMONG_THE_BEST = (*op.EMBEDDING_SIGNALS, "today", "run", "lexical")
+"""The dot product has its own turn, and what the user gave stays as it is."""
 
 
 class Validated(NamedTuple):
@@ -56,10 +58,13 @@ class Singles:
     @property
     def ranked(self) -> list[Validated]:
         """Each signal at its best settings, the best first."""
-        best, scored = dict[Operator, Tree](), self.validation.alone
+        best, scored = dict[str, Tree](), self.validation.alone
         for leaf in sorted(scored, key=lambda each: -ndcg(scored[each])):
-            best.setdefault(leaf.operator, leaf)
-        return [Validated(_as_formula(leaf), scored[leaf]) for leaf in best.values()]
+            best.setdefault(label_of(leaf), leaf)
+        return list(map(self.validated, best.values()))
+
+    def validated(self, leaf: Tree) -> Validated:
+        return Validated(self._as_formula(leaf), self.validation.alone[leaf])
 
     @property
     def best(self) -> Validated:
@@ -77,8 +82,8 @@ class Singles:
         return sorted({each.name for each in self.study.chosen} - tried)
 
     def settings_tried(self, formula: Tree) -> int:
-        operators = [leaf.operator for leaf in signals_in(formula)]
-        return max(1, sum([leaf.operator] == operators for leaf in self.validation.alone))
+        labels = list(map(label_of, signals_in(formula)))
+        return max(1, sum([label_of(leaf)] == labels for leaf in self.validation.alone))
 
     def score(self, leaf: Tree, *, sure: bool = False) -> float | None:
         """None if there is no time for it, and 0 if it cannot be had."""
@@ -87,7 +92,7 @@ class Singles:
             in_time = sure or self.timetable.can_try(leaf, validation.users)
             if not in_time or not (measures := validation.single(leaf)):
                 return 0.0 if leaf in validation.refused else None
-            self.record([Trial(Candidate(_as_formula(leaf)), "ok", ndcg(measures))])
+            self.record([Trial(Candidate(self._as_formula(leaf)), "ok", ndcg(measures))])
         return ndcg(validation.alone[leaf])
 
     def try_each(self) -> None:
@@ -95,7 +100,9 @@ class Singles:
             self.score(leaf)
 
     def tune_dot(self) -> None:
-        self.score(first := self.study.first_dot(self.validation.scoring.fits))
+        if (first := self.study.first_dot) is None:
+            return
+        self.score(first)
         for each in self.ranked:
             if each.formula.operator is first.operator:
                 self._climb(each, thorough=True)
@@ -103,7 +110,7 @@ class Singles:
     def tune_best(self) -> None:
         """The cheapest first."""
         bar = _WITHIN_REACH * ndcg(self.best.measures)
-        others = (x for x in self.ranked if x.leaf.operator.name not in op.DOT_SIGNALS)
+        others = (x for x in self.ranked if x.leaf.operator.name not in _NOT_TUNED_AMONG_THE_BEST)
         near = [each for each in others if ndcg(each.measures) >= bar][:_MOST_TUNED]
         for each in sorted(near, key=lambda each: self.timetable.paces.price([each.leaf])):
             self._climb(each, thorough=False)
@@ -134,16 +141,16 @@ class Singles:
 
     def _climb(self, single: Validated, *, thorough: bool) -> None:
         leaf = self.validation.scoring.fits.leaf(single.leaf)
-        if (name := leaf.signal.name) in self.tuned:
+        if (name := label_of(leaf.tree)) in self.tuned:
             return
         data, most = self.study.development, self.timetable.most_work
         if climb(leaf, data, self.score, most_work=most, thorough=thorough).finished:
             self.tuned.add(name)
         (self.half_tuned.discard if name in self.tuned else self.half_tuned.add)(name)
 
-
-def _as_formula(leaf: Tree) -> Tree:
-    """A bare name would be a baseline's, which is tuned anew where it is given."""
-    if leaf.operator.name in op.DOT_SIGNALS:
-        return with_settings(leaf, {METRIC: DOT})
-    return op.Z(leaf) if op.is_named(leaf) or leaf.operator is op.POPULARITY else leaf
+    def _as_formula(self, leaf: Tree) -> Tree:
+        """A bare name would be a baseline's, which is tuned anew where it is given."""
+        if leaf.operator.name in op.EMBEDDING_SIGNALS:
+            metric = self.validation.scoring.fits.leaf(leaf).usual_metric
+            return with_settings(leaf, {METRIC: metric})
+        return op.Z(leaf) if op.is_named(leaf) or leaf.operator in op.FEATURES else leaf

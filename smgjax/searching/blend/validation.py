@@ -8,16 +8,16 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from smgjax.blending.leaves import UnfitError
 from smgjax.blending.scoring import Scoring
 from smgjax.blending.table import Assessed, Table
-from smgjax.metrics.blends import METRIC, signals_in, with_settings
+from smgjax.metrics.blends import METRIC, with_settings
 from smgjax.metrics.tree import Tree
-from smgjax.ranking.measures import Measures, measure
+from smgjax.ranking.measures import Measures
 from smgjax.searching.blend.evolution import Member, to_member
 from smgjax.searching.blend.terms import Sum
 from smgjax.searching.blend.timing import Pace, Paces
 from smgjax.searching.scheduler import Scheduler
+from smgjax.signals.contract import UnfitError
 
 
 @dataclasses.dataclass(eq=False)
@@ -91,13 +91,12 @@ class Validation:
 
         def work() -> Measures | None:
             try:
-                table = self.table(signals_in(formula))
+                top = self.scoring.top(self.scoring.fits.blend(formula))
             except UnfitError:
                 if sure:
                     raise
                 return None
-            per_user = measure(table.ranking(formula), table.relevant[table.rows], table.k)
-            return {name: float(values.sum() / self.users) for name, values in per_user.items()}
+            return {n: float(x.mean()) for n, x in self.scoring.measures(top.items).items()}
 
         return self.scheduler.once(f"measures {formula}", work)
 

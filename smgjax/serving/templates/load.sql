@@ -1,9 +1,13 @@
--- Written by smgjax, in format @format@. Load it, and then ask for a user's items:
+-- Written by smgjax, in format @format@. Load it, and then ask:
 --
 --     psql DATABASE -f load.sql
 --     SELECT * FROM @schema@.recommend('some user', 10);
+--     SELECT * FROM @schema@.recommend_for(ARRAY['an item', 'another'], 10);
+--     SELECT * FROM @schema@.similar('an item', 10, only_items => ARRAY(SELECT id FROM stock));
+--     SELECT * FROM @schema@.search('a text', '[0.1, 0.2]', 10);
 --
--- It is one transaction. An earlier export in this schema keeps answering until the last moment.
+-- It is one transaction that replaces rows and no table, so views and grants stay. The whole model
+-- is in those rows, its formula too, so a request reads either the earlier export or this one.
 
 \set ON_ERROR_STOP on
 \set QUIET on
@@ -12,153 +16,106 @@ BEGIN;
 SET LOCAL client_min_messages = warning;
 CREATE EXTENSION IF NOT EXISTS vector;
 
-DO $$
-DECLARE
-    space oid := (SELECT oid FROM pg_namespace WHERE nspname = '@name@');
-BEGIN
-    IF space IS NULL THEN
-        CREATE SCHEMA @schema@;
-    ELSIF to_regclass('@schema@.smgjax_export') IS NULL AND (
-        EXISTS (SELECT FROM pg_class WHERE relnamespace = space)
-        OR EXISTS (SELECT FROM pg_proc WHERE pronamespace = space)
-    ) THEN
-        RAISE 'The schema @name@ holds something else. Export again with another --schema.';
-    END IF;
-    CREATE TABLE IF NOT EXISTS @schema@.smgjax_export (format integer, loaded timestamptz);
-    LOCK @schema@.smgjax_export IN EXCLUSIVE MODE;
-    IF EXISTS (SELECT FROM @schema@.smgjax_export WHERE format > @format@) THEN
-        RAISE 'The schema @name@ holds an export of a newer format.';
-    END IF;
-    DELETE FROM @schema@.smgjax_export;
-    INSERT INTO @schema@.smgjax_export VALUES (@format@, now());
-    PERFORM set_config('search_path', extnamespace::regnamespace::text, true)
-    FROM pg_extension WHERE extname = 'vector';
-END $$;
+@tables.sql@
 
--- `embedding` and `query` are what the index compares. Below 2,000 dimensions they end in one that
--- gives all items the same length, and is 0 in a query. `v` and `u` are kept for reranking.
--- Of a blend of signals, they are one signal's vectors, and `list` is the model's own answer.
-CREATE TABLE @schema@.next_items (
-    number integer PRIMARY KEY,
-    id text NOT NULL,
-    popular_rank integer NOT NULL UNIQUE,
-    popularity float8 NOT NULL,
-    embedding vector(@width@) NOT NULL,
-    v float8[]
-);
-CREATE TABLE @schema@.next_users (
-    number integer NOT NULL,
-    id text NOT NULL,
-    seen integer[] NOT NULL,
-    query vector(@width@),
-    u float8[],
-    list integer[]
-);
-CREATE TEMPORARY TABLE expected (number integer, best integer[]);
+SELECT coalesce(max(load), 0) + 1 AS load FROM @schema@.smgjax_export \gset
+DELETE FROM @schema@.smgjax_export;
+DELETE FROM @schema@.items;
+DELETE FROM @schema@.users;
+DELETE FROM @schema@.signals;
+DELETE FROM @schema@.vectors;
+DELETE FROM @schema@.sparse_rows;
+DELETE FROM @schema@.words;
+CREATE TEMPORARY TABLE model (model jsonb) ON COMMIT DROP;
+CREATE TEMPORARY TABLE new_items ON COMMIT DROP AS
+SELECT number, id, popular_rank, popularity, embedding, v FROM @schema@.items;
+CREATE TEMPORARY TABLE expected (number integer, basket integer[], best integer[], gains integer[]);
 
-COPY @schema@.next_items FROM stdin;
+COPY pg_temp.model FROM stdin;
+@model@
+\.
+COPY pg_temp.new_items FROM stdin;
 @items@
 \.
-COPY @schema@.next_users FROM stdin;
+COPY @schema@.users (number, id, seen, query, u, list, history) FROM stdin;
 @users@
+\.
+COPY @schema@.signals FROM stdin;
+@signals@
+\.
+COPY @schema@.vectors FROM stdin;
+@vectors@
+\.
+COPY @schema@.sparse_rows FROM stdin;
+@sparse_rows@
+\.
+COPY @schema@.words FROM stdin;
+@words@
 \.
 COPY pg_temp.expected FROM stdin;
 @expected@
 \.
+INSERT INTO @schema@.smgjax_export SELECT @format@, now(), :load, model FROM pg_temp.model;
+INSERT INTO @schema@.items SELECT *, :load FROM pg_temp.new_items;
 
-CREATE INDEX ON @schema@.next_users USING hash (id);
+-- Each load has an index of its own, since building one locks out no reader, and dropping one does.
 \if @indexed@
 SET LOCAL maintenance_work_mem = '@megabytes@MB';
 SET LOCAL max_parallel_maintenance_workers = 0;
-CREATE INDEX next_items_nearest ON @schema@.next_items USING hnsw (embedding vector_ip_ops);
+\set index items_nearest_ :load
+CREATE INDEX :index ON @schema@.items USING hnsw ((embedding::vector(@width@)) vector_ip_ops)
+WHERE load = :load;
 \endif
-ANALYZE @schema@.next_items, @schema@.next_users;
+ANALYZE @schema@.items, @schema@.users, @schema@.signals, @schema@.vectors, @schema@.sparse_rows,
+    @schema@.words;
 
-DROP TABLE IF EXISTS @schema@.users, @schema@.items;
-ALTER TABLE @schema@.next_items RENAME TO items;
-ALTER TABLE @schema@.next_users RENAME TO users;
-ALTER INDEX IF EXISTS @schema@.next_items_nearest RENAME TO items_nearest;
-
-@operators@
-CREATE OR REPLACE FUNCTION @schema@.score(u float8[], v float8[], popularity float8)
-RETURNS float8 LANGUAGE sql IMMUTABLE AS $$ SELECT @score@ $$;
-
--- An index is used only for a bare, ascending <#> with a LIMIT.
-CREATE OR REPLACE FUNCTION @schema@.nearest(query vector, count integer)
-RETURNS TABLE (number integer, distance float8) LANGUAGE sql STABLE AS $$
-    SELECT i.number, i.embedding <#> query FROM @schema@.items i
-    ORDER BY i.embedding <#> query LIMIT count
-$$;
-
--- `depth` is how many unseen items are retrieved, unless the user has a stored list.
-CREATE OR REPLACE FUNCTION @schema@.recommend(
-    user_id text, k integer DEFAULT 10, depth integer DEFAULT @depth@
-) RETURNS TABLE (rank integer, item text, status text, source text)
-LANGUAGE plpgsql SET search_path FROM CURRENT SET hnsw.ef_search = 40 AS $$
-DECLARE
-    person record;
-    wanted integer := greatest(k, depth);
-    fetched integer;
-    numbers integer[] := '{}';
-BEGIN
-    SELECT * INTO person FROM @schema@.users WHERE id = user_id;
-    IF person.query IS NULL THEN
-        RETURN QUERY
-        SELECT (row_number() OVER (ORDER BY popular_rank))::integer, id,
-            CASE WHEN person.id IS NULL THEN 'unknown' ELSE 'filtered_out' END, 'popular'
-        FROM @schema@.items WHERE number <> ALL (coalesce(person.seen, '{}'))
-        ORDER BY popular_rank LIMIT k;
-        RETURN;
-    END IF;
-
-    -- Popular items follow a stored list that is too short.
-    IF person.list IS NOT NULL THEN
-        RETURN QUERY
-        SELECT place::integer, id, 'known', 'model'
-        FROM unnest(person.list) WITH ORDINALITY AS stored (number, place)
-        JOIN @schema@.items USING (number) ORDER BY place LIMIT k;
-        fetched := cardinality(person.list);
-        IF fetched < k THEN
-            RETURN QUERY
-            SELECT fetched + (row_number() OVER (ORDER BY popular_rank))::integer, id,
-                'known', 'popular'
-            FROM @schema@.items WHERE number <> ALL (person.seen || person.list)
-            ORDER BY popular_rank LIMIT k - fetched;
-        END IF;
-        RETURN;
-    END IF;
-
-    -- HNSW gives at most ef_search rows, which is 40 by default and 1,000 at most, and the seen
-    -- items are among them. Where that leaves too few, every item is read.
-    fetched := wanted + cardinality(person.seen);
-    IF fetched <= 1000 THEN
-        PERFORM set_config('hnsw.ef_search', least(1000, greatest(200, 2 * fetched))::text, true);
-        numbers := ARRAY(
-            SELECT number FROM @schema@.nearest(person.query, fetched)
-            WHERE number <> ALL (person.seen) ORDER BY distance, number LIMIT wanted
-        );
-    END IF;
-    IF cardinality(numbers) < wanted THEN
-        numbers := ARRAY(
-            SELECT number FROM @schema@.items WHERE number <> ALL (person.seen)
-            ORDER BY (embedding <#> person.query) + 0, number LIMIT wanted
-        );
-    END IF;
-
-    RETURN QUERY
-    SELECT (row_number() OVER (
-        ORDER BY CASE WHEN @reranks@ THEN @schema@.score(person.u, v, popularity) END DESC, place
-    ))::integer, id, 'known', 'model'
-    FROM unnest(numbers) WITH ORDINALITY AS retrieved (number, place)
-    JOIN @schema@.items USING (number)
-    ORDER BY 1 LIMIT k;
-END $$;
+@operators.sql@
+@signals.sql@
+@requests.sql@
 COMMIT;
 
-SELECT round(100.0 * sum(hits) / greatest(sum(cardinality(best)), 1), 2) AS share, count(*) AS users
-FROM pg_temp.expected JOIN @schema@.users USING (number), LATERAL (
-    SELECT count(*) AS hits FROM @schema@.recommend(users.id, @k@)
-    WHERE item IN (SELECT id FROM @schema@.items WHERE number = ANY (best))
-) AS counted \gset
+DO $$
+DECLARE
+    stale regclass;
+BEGIN
+    SET LOCAL lock_timeout = '100ms';
+    FOR stale IN
+        SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid, @schema@.smgjax_export
+        WHERE indrelid = '@schema@.items'::regclass AND relname ~ '^items_nearest_[0-9]+$'
+            AND relname <> 'items_nearest_' || load
+    LOOP
+        EXECUTE format('DROP INDEX %s', stale);
+    END LOOP;
+EXCEPTION WHEN lock_not_available THEN
+    NULL;  -- A long transaction is reading. The next load drops it.
+END $$;
+VACUUM (TRUNCATE false) @schema@.items, @schema@.users, @schema@.signals, @schema@.vectors,
+    @schema@.sparse_rows, @schema@.words, @schema@.smgjax_export;
+
+WITH answers AS (
+    SELECT e.*, ARRAY(
+        SELECT i.number FROM (
+            SELECT r.* FROM @schema@.users u, @schema@.recommend(u.id, @k@) r WHERE u.number = e.number
+            UNION ALL
+            SELECT * FROM @schema@.recommend_for(@schema@.allowed(e.basket, NULL, NULL, @k@ + 100), @k@)
+            WHERE e.basket IS NOT NULL
+        ) found JOIN @schema@.items i ON i.id = found.item ORDER BY rank
+    ) AS found FROM pg_temp.expected e
+), measured AS (
+    SELECT basket IS NULL AS of_user, least(cardinality(best), @k@) AS wanted,
+        (SELECT count(*) FROM unnest(found) x WHERE x = ANY (best)) AS hits,
+        coalesce((
+            SELECT sum(gains[array_position(best, x)] / ln(n + 1))
+            FROM unnest(found) WITH ORDINALITY f (x, n)
+        ), 0) / (SELECT sum(x / ln(n + 1)) FROM unnest(gains[:@k@]) WITH ORDINALITY g (x, n)) AS ndcg
+    FROM answers
+)
+SELECT count(*) FILTER (WHERE of_user) AS users,
+    coalesce(round(100.0 * sum(hits) FILTER (WHERE of_user)
+        / nullif(sum(wanted) FILTER (WHERE of_user), 0), 2), 100) AS share,
+    round(coalesce(1 - avg(ndcg) FILTER (WHERE of_user), 0)::numeric, 4) || ' for those'
+        || coalesce(', and ' || round(1 - avg(ndcg) FILTER (WHERE NOT of_user)::numeric, 4)
+        || ' for baskets', '') AS losses
+FROM measured \gset
 DROP TABLE pg_temp.expected;
-\echo 'Agreement with the model''s top @k@:' :share'%, over' :users 'users, on this server.'
+\echo 'Agreement with the model''s top @k@:' :share'%, over' :users 'users, on this server. The loss in NDCG is' :losses'.'

@@ -79,3 +79,7 @@ CREATE OR REPLACE FUNCTION @schema@.project(a float8[], b float8[]) RETURNS floa
 LANGUAGE sql IMMUTABLE AS $$
     SELECT @schema@.scale(b, @schema@.divide(@schema@.dot(a, b), @schema@.dot(b, b)))
 $$;
+CREATE OR REPLACE FUNCTION @schema@.abs(a float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT array_agg(pg_catalog.abs(x)) FROM unnest(a) AS x
+$$;

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smgjax.datasets.given.flags import Side
 from smgjax.datasets.lines import listed, numbered_lines, to_entry
 from smgjax.datasets.retrieval.pools import Floats
 from smgjax.errors import SmgjaxError
@@ -31,9 +32,13 @@ class VectorsById(NamedTuple):
         return self.rows[[places[name] for name in wanted]]
 
 
-def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> VectorsById:
-    """`side` is query or document. A .npy file of float32 stays on disk, memory-mapped."""
-    flag = f"{side}_vectors"
+def read_vectors(side: Side, encoding: str, *, numbered: bool = False) -> VectorsById:
+    """A .npy file of float32 stays on disk, memory-mapped.
+
+    Args:
+        numbered: Whether rows with no ids have their numbers for ids.
+    """
+    flag, given = f"{side.role}_vectors", side.vectors
     if isinstance(given, str | os.PathLike):
         given = load_array(to_entry(given, flag), flag)
     if isinstance(given, Mapping) and "vectors" in given:
@@ -42,8 +47,9 @@ def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> VectorsById:
         own, given = list(given), list(given.values())
     else:
         own, given = given if isinstance(given, tuple) and len(given) == 2 else (None, given)
-    names = _names(own if ids is None else ids, side, encoding)
     rows = to_rows(given, flag)
+    options = side.ids, own, side.shared_ids, range(len(rows)) if numbered else None
+    names = _names(next((x for x in options if x is not None), None), side.role, encoding)
     if len(rows) != len(names):
         raise SmgjaxError(f"--{flag} has {len(rows):,} vectors, but {len(names):,} ids.")
     if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
@@ -53,6 +59,15 @@ def read_vectors(side: str, given: Any, ids: Any, encoding: str) -> VectorsById:
     if len(broken):
         raise SmgjaxError(f"--{flag} has NaN or infinity for {listed(names[i] for i in broken)}.")
     return VectorsById(names, rows)
+
+
+def check_widths(*sides: tuple[str, VectorsById]) -> None:
+    (first, a), (second, b) = ((role, each.rows.shape[1]) for role, each in sides)
+    if a != b:
+        raise SmgjaxError(
+            f"The widths differ: --{first}_vectors has {a} dimensions, and --{second}_vectors "
+            f"has {b}."
+        )
 
 
 def load_array(path: Path, flag: str) -> Any:

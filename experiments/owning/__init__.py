@@ -1,0 +1,1 @@
+"""Searches that start from a model of the user's own."""

@@ -1,0 +1,1 @@
+"""What the user already has: embeddings, and ranked lists."""

@@ -1,0 +1,1 @@
+"""Code that exports carry a copy of, and the SQL that they are filled into."""
