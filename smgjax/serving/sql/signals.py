@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from smgjax import inputs
-from smgjax.blending.leaves import Fitted, is_filled
+from smgjax.blending.leaves import Fitted
 from smgjax.blending.model import Blend
 from smgjax.blending.shortlists import LENGTH
 from smgjax.metrics.tree import Tree
@@ -104,7 +104,7 @@ def of_blend(blend: Blend, matrices: Matrices, schema: str) -> tuple[list[str], 
         "formula": blend_sql(blend.tree, leaves, schema),
         "shortlist": LENGTH,
         "known": blend.popular.known,
-        "fills": is_filled(each.leaf for each in blend.fitted.values()),
+        "fills": any(kind != "list" for kind in kinds),
         "models": [each.removeprefix(VECTORS) for each in models],
         "widths": [blend.histories.given[each].shape[1] for each in models],
         "relates": bool({"rows", "vectors", "fold_in", "wals"} & {*kinds}),

@@ -299,7 +299,7 @@ BEGIN
         turns := turns || ARRAY(SELECT generate_series(1, cardinality(own)));
         longest := greatest(longest, cardinality(own));
     END LOOP;
-    IF longest < (CASE WHEN (model -> 'fills')::boolean THEN count ELSE 1 END) THEN
+    IF longest < count AND ((model -> 'fills')::boolean OR cardinality(numbers) = 0) THEN
         own := ARRAY(
             SELECT number FROM @schema@.items WHERE number <> ALL (hidden) ORDER BY number LIMIT count
         );
