@@ -100,6 +100,7 @@ COMMANDS = {
         "Give the top items for users, a basket or an item, or a query's top documents.",
         {"Recommending": (RecommendConfig, OpenConfig, Printing)},
         "RUN",
+        usual="users history similar_to query vector only exclude k out json",
     ),
     "export": Command(
         "Write a model for NumPy, torch, FAISS or pgvector, and check it.",

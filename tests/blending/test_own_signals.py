@@ -84,7 +84,7 @@ def test_one_that_raises_ends_a_search_with_its_name_and_its_cause(log, tmp_path
     [
         ({"score": None}, "needs `fit`, and `score` or else `embed`"),
         ({"embed": nothing}, "needs `fit`, and `score` or else `embed`"),
-        ({"history": "all"}, "items, counts or none"),
+        ({"history": "all"}, "one of: items, counts, query"),
         ({"settings": {"damping": 0}}, "a number other than 0 or a default and a ladder"),
         ({"settings": {"Damping": 1}}, "lower-case"),
         ({"settings": {"metric": 1}}, "metric"),

@@ -131,8 +131,8 @@ def test_trend_decides_for_a_user_with_no_history():
 
 
 def test_a_signals_nan_counts_as_nothing_known_and_a_formulas_nan_is_reported():
-    data = without_times([[1, 1, 1, 1], [0, 0, 0, 0]])
-    odd = Signal("odd", lambda data: {}, lambda arrays, rows: np.array([[np.nan, -1, 3, 2]]))
+    data = without_times([[1, 1, 1, 1, 1], [0, 0, 0, 0, 1]])
+    odd = Signal("odd", lambda data: {}, lambda arrays, rows: np.array([[np.nan, -1, 3, 2, 0]]))
     found = top("z(odd)", data, 4, odd)
     assert found.finite and found.items[1].tolist() == [2, 3, 0, 1]
     assert not top("odd * 1e30 * 1e30", data, 4, odd).finite

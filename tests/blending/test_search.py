@@ -134,7 +134,7 @@ def test_an_earlier_winner_whose_signals_this_data_lacks_is_passed_over(run, tmp
 
 
 def test_a_finished_run_is_read_back_and_another_call_cannot_have_its_folder(log, run, monkeypatch):
-    monkeypatch.delattr("smgjax.runs.blending.search")
+    monkeypatch.setattr("smgjax.runs.blending.search_fold", pytest.fail)
     assert smgjax.search(log, out=run[0], **SEARCH | {"signals": ["trend", "Neighbours"]}) == run[1]
     with pytest.raises(SmgjaxError, match="signals"):
         smgjax.search(log, out=run[0], **SEARCH | {"signals": "graph"})
@@ -209,7 +209,10 @@ def test_a_plain_search_on_a_small_budget_answers(log, tmp_path):
 def test_where_every_validation_user_is_cold_the_trend_still_counts(tmp_path):
     rows = [(f"new{u}" if 780 <= t < 900 else u, i, t) for u, i, t in logs.rows()]
     found = smgjax.search(logs.write(tmp_path / "log.csv", rows), out=tmp_path / "run", **SEARCH)
-    assert logs.names_in(found.winner.metric) == {"trend"} and found.winner.test["ndcg@5"] > 0.05
+    own = {x.metric: x.validation["ndcg@5"] for x in (*found.contenders, *found.references)}
+    trend = max(score for metric, score in own.items() if "trend" in metric)
+    assert own[found.winner.metric] >= trend > own["z(popularity)"]
+    assert found.winner.test["ndcg@5"] > 0.05
 
 
 TINY = {

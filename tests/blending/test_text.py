@@ -3,7 +3,7 @@
 import pytest
 
 from smgjax import SmgjaxError
-from smgjax.blending.encoders import all_signals
+from smgjax.blending.encoders import all_signals, encoder_leaf
 from smgjax.blending.jobs import resolved
 from smgjax.blending.leaves import Leaf
 from smgjax.metrics.blends import is_blend, sum_of, terms_of
@@ -57,7 +57,7 @@ def test_a_baseline_and_a_trained_formula_are_no_blends(text):
     [(None, "wals(cos(u, v))"), (TrainingConfig(encoder="lightgcn"), "lightgcn(cos(u, v)")],
 )
 def test_bare_vectors_are_those_of_wals_or_of_the_named_encoder(named, expected):
-    found = resolved(parse("z(cos(u, v)) + z(graph)"), SIGNALS, named)
+    found = resolved(parse("z(cos(u, v)) + z(graph)"), SIGNALS, named and encoder_leaf(named))
     assert to_text(found).startswith(f"z({expected}")
 
 
@@ -92,7 +92,6 @@ def test_a_sum_is_split_into_its_terms_and_joined_again():
         ("z(grpah)", "Unknown operator grpah.*graph"),
         ("learned(1) * z(graph)", "is not trained"),
         ("z(history)", "gives every item the same score"),
-        ("z(lexical)", "is for queries"),
     ],
 )
 def test_a_wrong_blend_is_refused_with_its_cause(text, message):

@@ -13,7 +13,7 @@ from smgjax.datasets.load import load
 from smgjax.models.tables import Tables
 from smgjax.models.towers import Dnn
 from smgjax.ranking import cold
-from smgjax.ranking.full import Ranking, tie_order
+from smgjax.ranking.full import Ranking
 from smgjax.runs import identity
 from smgjax.verdict.records import compare
 from tests.commands import small
@@ -32,10 +32,15 @@ def arrivals(users=100, returning=0):
     return pd.DataFrame(rows, columns=["user", "item", "time"])
 
 
+def trending(holdout):
+    """A row counts half as much for every 2 of its age, which is 2% of the log's span."""
+    items, times = holdout.events.items, holdout.events.times
+    return np.argsort(-np.bincount(items, 0.5 ** ((times.max() - times) / 2)))
+
+
 def popular_ndcg(holdout, k):
-    """Of each tested user, if all get the items with the most users."""
-    train, wanted = holdout.train.toarray(), holdout.held_out.toarray()
-    top = sorted(tie_order(train.shape[1]), key=lambda item: -train[:, item].sum())[:k]
+    """Of each tested user, if all get what is popular now."""
+    top, wanted = trending(holdout)[:k], holdout.held_out.toarray()
     discounts = 1 / np.log2(np.arange(k) + 2)
     return [row[top] @ discounts / discounts[: int(row.sum())].sum() for row in wanted if row.any()]
 
@@ -60,8 +65,7 @@ def test_warm_users_keep_their_own_ranking_among_cold_ones():
 
     top = cold.as_served(holdout, None, 3)(own).items
     assert top[warm, 0].tolist() == cold.judged_users(holdout.held_out)[warm].tolist()
-    counts = holdout.train.sum(axis=0)
-    assert (counts[top[~warm]] == np.sort(counts)[:-4:-1]).all()
+    assert (top[~warm] == trending(holdout)[:3]).all()
 
 
 def test_a_user_with_features_is_not_cold_to_the_encoder_that_reads_them():

@@ -35,6 +35,8 @@ def _make():
     for path in Path("export").iterdir():  # An export is read by its own code, and renewed by ours.
         if path.name != "export.json":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+    smgjax.export("search", to="pgvector", out="pgvector")
+    Path("pgvector/export.json").unlink()
     answers = {
         run: smgjax.recommend(run, k=3, **asked).to_dict()["recommendations"]
         for run, asked in ASKED.items()

@@ -92,12 +92,12 @@ def test_a_known_users_history_gives_their_list(blended):
     run = blended(metric, repeats=True)
     model, known = smgjax.Recommender(run), set(read_model(run).item_ids.tolist())
     for user in timed.USERS[:10]:
-        rows = {(item, day) for own, item, day in timed.rows() if own == user and item in known}
+        rows = [(item, day) for own, item, day in timed.rows() if own == user and item in known]
         items, days = zip(*rows, strict=True)
         ages = (np.datetime64("2025-01-01") - np.array(days)).astype(int)
         (expected,) = smgjax.recommend(run, users=[user]).recommendations
         assert model.recommend_for(items, ages=ages).scores == pytest.approx(
-            expected.scores, abs=0.05
+            expected.scores, abs=1e-3
         )
         assert model.recommend(user).items == expected.items
     assert asked(run, history=items, ages=",".join(map(str, ages))) == list(

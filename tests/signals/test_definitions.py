@@ -5,7 +5,7 @@ import pytest
 
 from smgjax.errors import SmgjaxError
 from smgjax.signals.histories import Histories
-from smgjax.signals.registry import SIGNALS
+from smgjax.signals.registry import GIVEN, SIGNALS
 from smgjax.signals.storing import packed, unpacked
 from tests.signals import oracle
 from tests.signals.world import (
@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("either_route")
 
 TALL, WIDE = (70, 19), (13, 37)
 """EASE inverts by items on the first, and by users on the second."""
+OF_ANY_LOG = [x for x in SIGNALS if x not in GIVEN and SIGNALS[x].history != "query"]
+"""tests/given and tests/retrieval have the others."""
 
 BASKETS = [[5, 0, 7], [], [2], [3, 4, 3, 2, 9], list(range(19))]
 
@@ -198,7 +200,7 @@ def test_popularity_is_the_logarithm_of_an_items_users(log):
     assert_close(known_scores(fitted("popularity", log[2]), log[2]), logarithms / logarithms.max())
 
 
-@pytest.mark.parametrize("name", SIGNALS)
+@pytest.mark.parametrize("name", OF_ANY_LOG)
 def test_a_catalogue_of_one_item(name):
     data = to_holdout([(0, 0, 0), (0, 0, 1), (2, 0, 2)], (3, 1), repeats=True)
     found = known_scores(fitted(name, data), data)
@@ -206,7 +208,7 @@ def test_a_catalogue_of_one_item(name):
     assert not found.any() or name not in ("neighbours", "near", "follows", "ease")
 
 
-@pytest.mark.parametrize("name", SIGNALS)
+@pytest.mark.parametrize("name", OF_ANY_LOG)
 def test_users_and_items_with_no_pair_change_no_score(name):
     rows = random_rows(TALL)
     spread = [(2 * user, 3 * item, time) for user, item, time in rows]
@@ -216,7 +218,7 @@ def test_users_and_items_with_no_pair_change_no_score(name):
     assert not padded[:, 1::3].any()
 
 
-@pytest.mark.parametrize("name", SIGNALS)
+@pytest.mark.parametrize("name", OF_ANY_LOG)
 def test_stored_arrays_give_the_same_scores(log, name):
     data = to_holdout(log[0], log[1].shape, repeats=True)
     signal = fitted(name, data)
