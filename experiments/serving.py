@@ -19,7 +19,7 @@ import numpy as np
 from absl import app, flags
 
 import smgjax
-from experiments.blending import logs
+from experiments.blending import logs, searches
 from experiments.core import files
 from experiments.core.cells import RESULTS, kept
 from experiments.core.tables import markdown
@@ -28,7 +28,7 @@ from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.ranking.measures import ndcg
 
-_REQUESTS, _BASKET, _TESTED_USERS = 200, 5, 3000
+_SEED, _REQUESTS, _BASKET, _TESTED_USERS = 1, 200, 5, 2000
 _EXPORTS = ("numpy", "faiss", "torch", "pgvector")
 _SQL = {
     "A known user": "recommend(%s, 10)",
@@ -65,18 +65,13 @@ def _loaded(out: Path, database: str) -> Callable[..., list[str]]:
 
 
 def on_log(name: str, database: str) -> dict[str, Any]:
-    """The winner is fitted on the rows before the test, as the search fitted it."""
+    """The model is the one that a verdict tested. `experiments.blend figures` may have left it."""
     budget, reading = logs.LOGS[name].budget, logs.flags_of(name)
-    winner = files.read_json(RESULTS / "blend" / f"figures-{name}-{budget}-0.json")["winner"]
+    run = searches.run_folder(name, budget, _SEED)
+    winner = smgjax.search(**reading, time_budget=budget, seed=_SEED, out=run).winner
     with tempfile.TemporaryDirectory() as scratch:
-        place, repeats = Path(scratch), reading.get("repeats", False)
-        smgjax.data(**reading, out=place / "split")
-        rows, test = (
-            als.read(place / "split", "train", "validation"),
-            als.read(place / "split", "test"),
-        )
-        rows.to_csv(place / "rows.csv", index=False)
-        smgjax.fit(place / "rows.csv", metric=winner, out=(run := place / "run"), repeats=repeats)
+        smgjax.data(**reading, out=(split := (place := Path(scratch)) / "split"))
+        rows, test = als.read(split, "train", "validation"), als.read(split, "test")
         began = time.perf_counter()
         written = smgjax.recommend(run, k=als.K, out=place / "lists.csv").counts["known"]
         rate = written / (time.perf_counter() - began)
@@ -100,9 +95,8 @@ def on_log(name: str, database: str) -> dict[str, Any]:
             facts = {x: getattr(result, x) for x in ("loss", "basket_loss", "megabytes")}
             figures[to] = {"some": als.scored(own, test), **facts}
         times = _latencies(smgjax.Recommender(run), ask, rows, rng)
-    (expected,) = smgjax.evaluate(metric=winner, **reading).results
-    facts = {"test": ndcg(expected.test), "users": len(some), "lists_a_second": rate}
-    return {"log": name, "winner": winner, "figures": figures, "milliseconds": times, **facts}
+    facts = {"winner": winner.metric, "test": ndcg(winner.test), "lists_a_second": rate}
+    return {"log": name, "figures": figures, "milliseconds": times, **facts}
 
 
 def _latencies(model: smgjax.Recommender, ask: Any, rows: Any, rng: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,20 +15,22 @@ from scipy.sparse import csr_array
 
 import smgjax
 from experiments.blending import logs
+from experiments.core.cells import RUNS
 from experiments.core.generated import write_log
 from experiments.timing.apart import apart, peak_gb
 from smgjax import SearchResult
 from smgjax.ranking.measures import ndcg
 
 
-def timed(**flags: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as out:
-        words = [f"--{name}={value}" for name, value in flags.items()]
-        command = [sys.executable, "-m", "smgjax", "search", "--json", f"--out={out}", *words]
-        began = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            said = process.stdout.read() if process.stdout else b""
-            _, status, usage = os.wait4(process.pid, 0)
+def timed(out: Path, **flags: Any) -> dict[str, Any]:
+    """Any earlier run in `out` is removed first."""
+    shutil.rmtree(out, ignore_errors=True)
+    words = [f"--{name}={value}" for name, value in flags.items()]
+    command = [sys.executable, "-m", "smgjax", "search", "--json", f"--out={out}", *words]
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        said = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"blend: the search failed: {' '.join(words)}")
     costs = {"seconds": time.perf_counter() - began, "peak_gb": peak_gb(usage)}
@@ -55,15 +58,21 @@ def summary(result: SearchResult) -> dict[str, Any]:
     }
 
 
+def run_folder(name: str, budget: int, seed: int) -> Path:
+    return RUNS / "blend" / f"{name}-{budget}-{seed}"
+
+
 def on_log(name: str, budget: int, seed: int) -> dict[str, Any]:
-    found = timed(**logs.flags_of(name), time_budget=budget, seed=seed)
+    found = timed(
+        run_folder(name, budget, seed), **logs.flags_of(name), time_budget=budget, seed=seed
+    )
     return {"log": name, "budget": budget, "seed": seed, **found}
 
 
 def at_scale(rows: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as place:
         apart(write_log, path := Path(place, "orders.csv"), rows)
-        return {"rows": rows, **timed(data=path)}
+        return {"rows": rows, **timed(Path(place, "run"), data=path)}
 
 
 def on_noise(seed: int) -> dict[str, Any]:
