@@ -21,7 +21,7 @@ from smgjax.verdict.config import EvaluateConfig
 class Source:
     data: str = setting(
         "demo",
-        "demo, lastfm, gowalla, ml-1m, ml-100k, nfcorpus, or a file, a folder or a glob.",
+        "A file, folder or glob; or demo, demo-shop, lastfm, gowalla, ml-1m, ml-100k, nfcorpus.",
         several=True,
     )
 

@@ -18,11 +18,12 @@ from smgjax.datasets.log import some
 from smgjax.datasets.matrix import read_matrix
 from smgjax.datasets.named import NAMED, locate
 from smgjax.datasets.planted import planted
+from smgjax.datasets.shop import shop_log
 from smgjax.datasets.sources import matches
 from smgjax.errors import SmgjaxError
 from smgjax.settings import suggestion
 
-NAMES = ("demo", *NAMED)
+NAMES = ("demo", "demo-shop", *NAMED)
 
 
 def load(source: Any, config: DataConfig = DEFAULTS) -> Dataset:
@@ -57,10 +58,14 @@ def paths_of(source: Any) -> list[str]:
     return list(dict.fromkeys(map(os.fsdecode, several)))
 
 
+def is_name(source: str, folder: Path = Path()) -> bool:
+    """A name wins over a path, but for the one that calls and runs of format 1 meant as a path."""
+    return source in NAMES and not (source == "demo-shop" and (folder / source).exists())
+
+
 def _read(source: Any, config: DataConfig) -> Dataset:
     if paths := paths_of(source):
-        is_name = not isinstance(source, os.PathLike) and paths[0].lower() in NAMES
-        if is_name and len(paths) == 1:
+        if len(paths) == 1 and not isinstance(source, os.PathLike) and is_name(paths[0].lower()):
             return _named(paths[0].lower(), config)
         return _at_paths(paths, config)
     if sparse.issparse(source):
@@ -91,6 +96,9 @@ def _named(name: str, config: DataConfig) -> Dataset:
     if name == "demo":
         _refuse_keep(name, config)
         return dataclasses.replace(planted(config=config), name="demo")
+    if name == "demo-shop":
+        _refuse_keep(name, config)
+        return assemble(name, shop_log(), config, synthetic=True)
     from smgjax.datasets.files import read_published
 
     return assemble(name, read_published(locate(name, config.data_dir), config), config)

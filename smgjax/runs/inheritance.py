@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from smgjax.datasets.config import DataConfig
-from smgjax.datasets.load import NAMES
+from smgjax.datasets.load import is_name
 from smgjax.datasets.sources import matches
 from smgjax.errors import SmgjaxError
 from smgjax.metrics.parsing import parse
@@ -189,7 +189,7 @@ def _without_cuts(taken: Mapping[str, Any], given: Mapping[str, Any]) -> dict[st
 def _sources(run: Path, made: RunConfig) -> str | list[str]:
     if made.source in folder.IN_MEMORY:
         raise SmgjaxError(f"{run} read a {made.source} in Python. Give today's rows as --data.")
-    if made.source in NAMES and not made.other_sources:
+    if is_name(made.source, run / made.started_in) and not made.other_sources:
         return made.source
     return [_from_here(run / made.started_in, each) for each in (made.source, *made.other_sources)]
 

@@ -10,6 +10,15 @@ from smgjax.datasets.planted import planted, true_distances
 from smgjax.errors import SmgjaxError
 
 
+def test_the_shop_never_changes_and_gives_way_to_a_folder_of_its_name(tmp_path, monkeypatch):
+    config = DataConfig(split="time", repeats=True)
+    assert load("demo-shop", config).summary().fingerprint.startswith("ff57ffb8a33655a4")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo-shop").mkdir()
+    (tmp_path / "demo-shop/orders.csv").write_text("user,item\nann,tea\nbob,tea\n")
+    assert load("demo-shop").user_ids.tolist() == ["ann", "bob"]
+
+
 def test_the_demo_never_changes():
     summary = load("Demo").summary()
     assert (summary.users, summary.items) == (600, 400)
