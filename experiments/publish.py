@@ -69,6 +69,7 @@ TABLES: Tables = {
     "race-contest": functools.partial(racing.contest, figures_at=_RESULTS),
     "race-default": racing.default,
     "race-calibration": racing.calibration,
+    "race-fitness": racing.fitness,
     **{f"retrieval-{name}": table for name, (_, table) in retrieval.PARTS.items()},
     **{f"reference-{name}": part for name, part in reference.PARTS.items()},
 }

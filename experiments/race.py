@@ -4,8 +4,9 @@
     python -m experiments.race --part=contest      # the methods and their parts, at equal time
     python -m experiments.race --part=default      # the default search, with its verdict
     python -m experiments.race --part=calibration  # how often the verdict is wrong
+    python -m experiments.race --part=fitness      # the paper's evolution with the race's fitness
 
-All but the last are timed, and want an idle machine. What has finished is kept, and not run again.
+The first three are timed, and want an idle machine. What has finished is kept, and not run again.
 """
 
 import dataclasses
@@ -20,7 +21,7 @@ from absl import app, flags
 
 from experiments.core.cells import RESULTS, RUNS, kept, save
 from experiments.core.sources import SMOKE_DATA
-from experiments.racing import arena, calibration, contest, default, proxy, report
+from experiments.racing import arena, calibration, contest, default, fitness, proxy, report
 from experiments.timing.apart import apart
 from smgjax import SmgjaxError
 from smgjax.commands.inputs import start_jax
@@ -119,11 +120,20 @@ def _calibration(plan: Plan) -> None:
                 plan.cell(name, search, place=place)
 
 
+def _fitness(plan: Plan) -> None:
+    sizes = {"population": 6, "generations": 1} if plan.smoke else {"generations": plan.generations}
+    for place, site in plan.arenas(["lastfm/lightgcn"]).items():
+        plan.cell(
+            f"fitness-{place}", functools.partial(fitness.measure, site, **sizes), place=place
+        )
+
+
 PARTS = {
     "proxy": (_proxy, report.proxy),
     "contest": (_contest, report.contest),
     "default": (_default, report.default),
     "calibration": (_calibration, report.calibration),
+    "fitness": (_fitness, report.fitness),
 }
 
 
@@ -154,7 +164,7 @@ if __name__ == "__main__":
     flags.DEFINE_integer("seeds", None, "How many searches of each kind.", lower_bound=1)
     flags.DEFINE_float("seconds", Plan.seconds, "contest: of each search.", lower_bound=0)
     flags.DEFINE_integer("dimensions", None, "Length of the vectors.", lower_bound=1)
-    flags.DEFINE_integer("generations", None, "default, calibration: as in smgjax search.")
+    flags.DEFINE_integer("generations", None, "default, calibration, fitness: as in smgjax search.")
     flags.DEFINE_float("time_budget", None, "default, calibration: as in smgjax search.")
     flags.DEFINE_bool("smoke", False, "A tiny run on generated data, in a temporary folder.")
     app.run(main)

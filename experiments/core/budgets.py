@@ -15,6 +15,7 @@ class Budget:
     Attributes:
         epochs: A cap on full training, in place of the recipe's.
         seeds: How many seeds each final training has.
+        users: How many users are validated and tested, if not all.
     """
 
     population: int | None
@@ -22,9 +23,10 @@ class Budget:
     recipe: str | None
     epochs: int | None
     seeds: int | None
+    users: int | None = None
 
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: x for name, x in vars(self).items() if x is not None and name != "users"}
 
     def without(self, names: Collection[str]) -> "Budget":
         return dataclasses.replace(self, **{name: None for name in vars(self) if name in names})
@@ -32,7 +34,8 @@ class Budget:
     def tag(self) -> list[str]:
         """Its part of a file's name."""
         forms = {"population": "p{}", "generations": "g{}", "epochs": "e{}", "seeds": "{}seeds"}
-        return [forms.get(name, "{}").format(value) for name, value in self.settings().items()]
+        own = [forms.get(name, "{}").format(value) for name, value in self.settings().items()]
+        return own + [f"{self.users}users"] * bool(self.users)
 
     def size(self) -> int:
         """Orders the budgets of one cell: the formulas it may try, times the epochs of each."""
@@ -46,7 +49,7 @@ class Budget:
             (self._most_epochs(), MOST_EPOCHS["paper"]),
         ]
         gaps = [ours - theirs for ours, theirs in spent if ours is not None and theirs is not None]
-        reduced = self.recipe == "fast" or min(gaps) < 0
+        reduced = self.recipe == "fast" or min(gaps) < 0 or self.users
         parts = []
         if self.generations is not None:
             both = f"{self.population} × {self.generations}"
@@ -55,6 +58,8 @@ class Budget:
             parts.append("fast recipe")
         if self.epochs is not None:
             parts.append(f"at most {self.epochs} epochs")
+        if self.users:
+            parts.append(f"{self.users:,} users ranked")
         word = "reduced" if reduced else "enlarged" if any(gaps) else "paper"
         return f"{word}: {', '.join(parts)}" if parts else word
 

@@ -13,7 +13,7 @@ import smgjax
 from experiments.core.cells import Cell, Result, Search, save
 from experiments.core.findings import ndcg
 from experiments.core.machine import this_machine
-from experiments.core.sources import source
+from experiments.core.sources import sampled, source
 from smgjax import SmgjaxError
 
 _SIZES = ("users", "items", "pairs", "train", "validation", "test")
@@ -36,6 +36,8 @@ def run(cell: Cell, site: Site) -> Result:
     """Runs the cell, and saves its result."""
     began = time.monotonic()
     data, settings = source(cell.data), _settings(cell, site)
+    if users := cell.budget.users:
+        data = sampled(data, users, site.runs / "samples" / f"{cell.data}-{users}", site.data_dir)
     summary = smgjax.data(data, data_dir=site.data_dir)
     result = Result(
         *(cell.data, cell.encoder, cell.row.name, cell.budget, cell.seed),

@@ -22,7 +22,7 @@ from smgjax import SmgjaxError
 
 T = TypeVar("T")
 
-_LEAST = {"population": 1, "generations": 0, "epochs": 1, "seeds": 1, "in_flight": 1}
+_LEAST = {"population": 1, "generations": 0, "epochs": 1, "seeds": 1, "users": 1, "in_flight": 1}
 _CHOICES = {"kernels": ("auto", "native", "jax"), "schedule": ("auto", "cores", "vmap")}
 _COMPUTE = ("kernels", "schedule", "in_flight", "progress")
 
@@ -65,6 +65,7 @@ def _define_flags(experiment: Experiment) -> flags.FlagValues:
     flags.DEFINE_integer("population", None, "In place of the budget's.", **own)
     flags.DEFINE_integer("generations", None, "In place of the budget's.", **own)
     flags.DEFINE_integer("epochs", None, "A cap on full training.", **own)
+    flags.DEFINE_integer("users", None, "Validate and test only so many users.", **own)
     flags.DEFINE_enum("recipe", None, ["paper", "fast"], "In place of the budget's.", **own)
     flags.DEFINE_bool("dry_run", False, "Only estimate the time on this machine.", **own)
     flags.DEFINE_bool("save_estimates", False, "A dry run that is kept for the tables.", **own)

@@ -55,12 +55,12 @@ class Arena:
     def setup(self) -> Setup:
         return self.usual.verdict_setup
 
-    def fit(self, holdout: Holdout | None = None) -> Fit:
-        """Under the verdict's recipe. A job is trained once, however often it is asked for."""
-        holdout = holdout or self.usual.development
+    def fit(self, holdout: Holdout | None = None, setup: Setup | None = None) -> Fit:
+        """By default as in a verdict. A job is trained once, however often it is asked."""
+        holdout, setup = holdout or self.usual.development, setup or self.setup
         self.store.parent.mkdir(parents=True, exist_ok=True)
         return Checkpoint(Store(), Store(self.store)).remembering(
-            make_fit(self.setup, holdout, AT_ONCE), training_context(self.setup, holdout)
+            make_fit(setup, holdout, AT_ONCE), training_context(setup, holdout)
         )
 
     def tuned(self, metric: Tree, hints: Sequence[Candidate] = (), seed: int = 1000) -> Trial:

@@ -140,5 +140,33 @@ def calibration(results: Path) -> str:
     return markdown(rows) + f"\n\nThe searches ran with {' or '.join(sorted(used))}." * bool(used)
 
 
+def fitness(results: Path) -> str:
+    blocks = []
+    for cell in _cells(results, "fitness"):
+        dot, found = cell["dot"], {each["metric"]: each for each in cell["formulas"]}
+        above = {
+            x: sum(own[x] > dot[x] for own in found.values()) for x in ("fitness", "converged")
+        }
+        rows = [
+            {
+                "Formula": f"`{each['metric']}`",
+                "The race's fitness": f"{each['fitness']:.4f}",
+                "Converged": f"{each['converged']:.4f}",
+                "With fresh seeds": f"{each['fresh']:.4f}",
+                "Lead, 95%": "{:+.4f} ± {:.4f}".format(*each["lead"]) if "lead" in each else "",
+            }
+            for each in [dot | {"metric": "dot(u, v)"}]
+            + [found[x["metric"]] | x for x in cell["confirmed"]]
+        ]
+        blocks += [
+            f"**{_place(cell)}**, at {cell['population']} × {cell['generations']}, trained "
+            f"{cell['trained']:,} formulas. Of the best {len(found)}, {above['fitness']} pass the "
+            f"dot product in fitness, and {above['converged']} once converged. Among them, the "
+            f"rank correlation of the two figures is {cell['correlation']:.2f}.",
+            markdown(rows),
+        ]
+    return "\n\n".join(blocks) or "Not measured."
+
+
 def _flags(settings: dict[str, Any]) -> str:
     return " ".join(f"--{name}={value}" for name, value in settings.items())

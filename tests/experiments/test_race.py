@@ -8,7 +8,7 @@ import scipy.stats
 from matplotlib import image
 
 from experiments import race
-from experiments.core.sources import SMOKE_DATA, source
+from experiments.core.sources import SMOKE_DATA, sampled, source
 from experiments.racing import arena, calibration, contest
 from smgjax.datasets.load import load
 
@@ -47,6 +47,27 @@ def test_proxies_are_judged_on_distinct_good_formulas(part):
     ours, theirs = cell["proxies"]["race"], cell["proxies"]["es"]
     assert np.mean(ours["fitness"]) > np.mean(theirs["fitness"])
     assert f"{ours['correlation']:.2f}" in table
+
+
+@pytest.mark.slow
+def test_the_papers_evolution_with_the_races_fitness_is_confirmed_on_fresh_seeds(part):
+    table, cells = part("fitness")
+    cell = cells["fitness-planted-mf"]
+    converged = {
+        x["metric"]: x["converged"] for x in cell["formulas"] if x["metric"] != "dot(u, v)"
+    }
+    best = cell["confirmed"][0]
+    assert converged[best["metric"]] == max(converged.values()) != best["fresh"]
+    assert best["lead"][0] == pytest.approx(best["fresh"] - cell["dot"]["fresh"], abs=1e-6)
+    assert f"{best['lead'][0]:+.4f}" in table
+
+
+def test_a_sample_of_users_keeps_every_pair_that_the_test_learns_from(tmp_path):
+    whole, part = load(source(SMOKE_DATA)), load(sampled(source(SMOKE_DATA), 30, tmp_path))
+    tested = np.flatnonzero(part.test.sum(axis=1))
+    assert len(tested) == 30 and not np.delete(part.validation.sum(axis=1), tested).any()
+    assert part.final().train.nnz == whole.final().train.nnz
+    np.testing.assert_array_equal(part.test[tested].sum(axis=1), whole.test[tested].sum(axis=1))
 
 
 @pytest.mark.slow
