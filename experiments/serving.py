@@ -146,7 +146,7 @@ def _latencies(model: smgjax.Recommender, ask: Any, rows: Any, rng: Any) -> dict
 def on_scifact(database: str) -> dict[str, Any]:
     """The test queries are asked as new ones, of the models that the test ranked by."""
     place, rows = collections.folder("scifact"), []
-    dataset = load(place, DataConfig(**collections.SCIFACT_MODELS))  # type: ignore[arg-type]
+    dataset = load(place, DataConfig(**collections.SCIFACT_MODELS))
     assert dataset.texts is not None
     queries = np.flatnonzero(np.diff(dataset.test.indptr))
     for row in files.read_json(RESULTS / "given/scifact.json")["rows"]:

@@ -60,6 +60,7 @@ def export(run: str | os.PathLike[str], **settings: Any) -> ExportResult:
         if config.to == "pgvector":
             checked = script.write_script(place, served, retrieval, check, config, plan)
             notices += script.width_notices(about["width"])
+            notices += script.query_notices(retrieval.separation)
         else:
             checked = bundle.write_bundle(place, served, retrieval, check, about, plan)
         if checked.agreement < ENOUGH:

@@ -15,10 +15,12 @@ from smgjax.datasets.retrieval.pools import best
 from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.parsing import parse
+from smgjax.metrics.scaling import DOT
 from smgjax.metrics.separation import Separation, separate
 from smgjax.metrics.simplifying import frozen, simplify
-from smgjax.metrics.tracing import FormulaParams, trace
+from smgjax.metrics.tracing import FormulaParams, initial_params, trace
 from smgjax.metrics.tree import Depends, Tree
+from smgjax.ranking.full import Model
 from smgjax.serving.config import ExportConfig
 from smgjax.serving.results import Recall
 from smgjax.serving.served import Served
@@ -145,6 +147,14 @@ def query_vectors(served: Served, separation: Separation, users: Places) -> Floa
 def item_vectors(served: Served, separation: Separation) -> Floats:
     rows = np.asarray(served.saved.model.items)
     return _mapped(served, separation.item, rows, rows, served.saved.features)
+
+
+def as_inner_product(served: Served, separation: Separation) -> tuple[Served, Separation]:
+    """The model whose vectors are the transformed ones, and whose formula is their dot product."""
+    users = query_vectors(served, separation, np.arange(len(served.saved.model.users)))
+    model: Any = users, item_vectors(served, separation), initial_params(users.shape[1])
+    saved = dataclasses.replace(served.saved, model=Model(*model))
+    return dataclasses.replace(served, saved=saved, tree=DOT), Separation((op.U(),), (op.V(),))
 
 
 def finite(vectors: Floats) -> Floats:

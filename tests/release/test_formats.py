@@ -85,3 +85,26 @@ def test_a_search_is_reported_exported_refitted_and_started_from(old, tmp_path):
 @pytest.mark.slow
 def test_a_fit_is_renewed_by_its_own_command(old):
     assert smgjax.fit(old / "log.csv", out=old / "fit", **stored.FIT).replaced
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def blends(request, tmp_path):
+    return shutil.copytree(stored.HOME / f"{request.param}-blend", tmp_path / "old")
+
+
+@pytest.mark.parametrize("run", stored.ASKED_OF_BLENDS)
+def test_a_blend_recommends_as_it_did(blends, run):
+    found = smgjax.recommend(blends / run, k=3, **stored.ASKED_OF_BLENDS[run]).recommendations
+    then = json.loads((blends / "answers.json").read_text())[run]
+    assert [list(each.items) for each in found] == [each["items"] for each in then]
+    assert found[0].scores == pytest.approx(then[0]["scores"], rel=1e-3)
+    assert smgjax.export(blends / run).agreement == 1
+
+
+def test_a_blend_search_is_read_returned_reported_and_refitted(blends, tmp_path):
+    result = smgjax.search(blends / "log.csv", out=blends / "search", **stored.BLEND)
+    stored_result = json.loads((stored.HOME / "1-blend/search/result.json").read_text())
+    assert within(stored_result | {"out": result.out}, result.to_dict())
+    assert smgjax.report(blends / "search").finished
+    fitted = smgjax.fit(blends / "search", out=tmp_path / "fit", progress=False)
+    assert fitted.metric == result.verdict.choice.metric

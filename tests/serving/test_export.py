@@ -109,12 +109,9 @@ def test_tied_items_agree(fitted, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_users_own_operator_is_exported_or_named(fitted, tmp_path):
+def test_a_users_own_operator_is_exported(fitted, tmp_path):
     run = fitted("-l2_norm(larger(u, v))", operators=(own.LARGER,))
     assert smgjax.export(run, out=tmp_path / "a", operators=own.LARGER).agreement == 1
-    with pytest.raises(SmgjaxError, match="larger cannot be written in SQL"):
-        smgjax.export(run, to="pgvector", out=tmp_path / "b", operators=own.LARGER)
-    assert not (tmp_path / "b").exists()
 
 
 def test_only_an_earlier_export_is_overwritten(fitted, tmp_path):

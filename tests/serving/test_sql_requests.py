@@ -14,7 +14,7 @@ from tests.retrieval import library
 from tests.retrieval import shelf as oracle
 from tests.retrieval.conftest import collection, with_every_signal  # noqa: F401
 from tests.retrieval.test_blends import as_new
-from tests.serving import shop, timed
+from tests.serving import own, shop, timed
 from tests.serving.test_pgvector import load, server  # noqa: F401
 
 # ruff: noqa: F811
@@ -45,8 +45,8 @@ def assert_as_the_model(found, expected, k):
     """`expected` is longer. Items may change places where their scores are the same."""
     assert len(found) == len({*found}) == min(k, len(expected.items))
     scores = expected.scores or range(len(expected.items))
-    own = dict(zip(expected.items, scores, strict=True))
-    np.testing.assert_allclose([own[x] for x in found], scores[: len(found)], rtol=1e-3, atol=1e-3)
+    of = dict(zip(expected.items, scores, strict=True))
+    np.testing.assert_allclose([of[x] for x in found], scores[: len(found)], rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,19 @@ def test_an_approximation_is_measured_before_and_on_the_server(
     assert result.loss == 0 and 0.02 < result.basket_loss < 0.6
     assert "cannot compute graph, ease" in result.describe()
     printed = server.psql("-f", tmp_path / "load.sql").stdout
+    assert float(printed.split()[-3]) == pytest.approx(result.basket_loss, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("metric", "serving"),
+    [("-l2_norm(larger(u, v))", "rerank"), ("-l2_distance(larger(u, unit(u)), v)", "index")],
+)
+def test_an_operator_that_sql_lacks_costs_baskets_alone(server, fitted, metric, serving, tmp_path):
+    run = fitted(metric, operators=(own.LARGER,))
+    result = smgjax.export(run, to="pgvector", out=tmp_path, operators=own.LARGER)
+    assert (result.serving, result.loss) == (serving, 0) and 0 < result.basket_loss < 0.6
+    printed = server.psql("-f", tmp_path / "load.sql").stdout
+    assert "100.00%" in printed
     assert float(printed.split()[-3]) == pytest.approx(result.basket_loss, abs=2e-3)
 
 
@@ -155,11 +168,11 @@ def as_admin(server, statement):
     server.psql("-U", "admin", "-c", statement)
 
 
-@pytest.mark.parametrize("first", ["format 1", "today's"])
+@pytest.mark.parametrize("first", ["1", "1-blend", "today's"])
 def test_views_and_grants_survive_a_load(server, blended, first, tmp_path):
     server.psql("-c", "DROP SCHEMA IF EXISTS smgjax CASCADE")
-    if first == "format 1":
-        server.psql("-f", HOME / "1/pgvector/load.sql")
+    if first != "today's":
+        server.psql("-f", HOME / first / "pgvector/load.sql")
     else:
         load(server, blended(timed.SPARSE), tmp_path)
     as_admin(server, "DO $$ BEGIN CREATE ROLE site; EXCEPTION WHEN OTHERS THEN NULL; END $$")

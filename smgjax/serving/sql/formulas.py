@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from smgjax.errors import SmgjaxError
 from smgjax.metrics import operators as op
 from smgjax.metrics.blends import substituted
 from smgjax.metrics.separation import ABS, STRETCH
@@ -88,9 +87,5 @@ def blend_sql(tree: Tree, leaves: Sequence[Tree], schema: str) -> str:
 def _spelled(schema: str, operator: Operator, *arguments: Any) -> str:
     if operator in _FORMS:
         return _FORMS[operator].format(*arguments)
-    if operator not in (*op.TABLE, ABS, STRETCH):
-        raise SmgjaxError(
-            f"The operator {operator.name} cannot be written in SQL. Give it an `expand` in "
-            "the built-in operators, or use --to=faiss."
-        )
+    assert operator in (*op.TABLE, ABS, STRETCH), operator.name
     return f"{schema}.{operator.name}({', '.join(arguments)})" if arguments else operator.name

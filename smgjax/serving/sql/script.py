@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from smgjax.blending.shortlists import LENGTH
 from smgjax.errors import SmgjaxError
 from smgjax.kernels import sparse
+from smgjax.metrics.separation import Separation
 from smgjax.metrics.simplifying import frozen
 from smgjax.ranking.full import tie_order
 from smgjax.serving import indexing, losses
@@ -41,6 +42,16 @@ def width_notices(width: int) -> list[str]:
     return [
         f"pgvector indexes stop at {WIDEST_INDEX:,} dimensions and these vectors have {width:,}, "
         "so there each query reads every item."
+    ]
+
+
+def query_notices(separation: Separation) -> list[str]:
+    if not (names := [name for part in separation.query for name in own_code(part)]):
+        return []
+    return [
+        f"SQL cannot compute {', '.join(dict.fromkeys(names))}. So a basket's query is "
+        "approximated, and `search` takes the query that `smgjax explain` gives, in place of the "
+        "raw vector."
     ]
 
 
@@ -111,24 +122,25 @@ class _Script:
         # A known query's words are not kept, and SQL has no code of the user's.
         lacks = self.served.reads_lexical or (self.reranks and own_code(self.served.tree))
         self.stored = plan.stored if plan else min(max(LENGTH, self.config.k), count) * bool(lacks)
+        self.for_new = self.served, self.retrieval.separation
+        if not plan and query_notices(self.retrieval.separation):
+            self.for_new = indexing.as_inner_product(*self.for_new)
 
     def rows(self) -> dict[str, Iterable[str]]:
         served, plan, matrices = self.served, self.plan, signals.Matrices(self.numbers)
         items, words = np.asarray(served.saved.model.items), served.saved.inputs.words
         weights = copying.array(served.saved.model.scorer_params.weights)
         model: dict[str, Any] = about_of(served) | {"items": len(items)}
-        model |= {"depth": self.retrieval.depth or 0, "widths": [items.shape[1]]}
+        model["depth"] = self.retrieval.depth or 0
         if plan:
             own, described = signals.of_blend(plan.blend, matrices, self.schema)
             model |= described
         else:
-            own = (
-                []
-                if served.saved.retrieval
-                else signals.of_fold_in(items, fold_in(served), matrices)
-            )
-            parts = self.retrieval.separation.query
-            model["query"] = query_sql(parts, self.schema, weights, _padding(self.width))
+            new, separation = self.for_new
+            read = items if new is served else np.asarray(new.saved.model.items)
+            own = [] if new.saved.retrieval else signals.of_fold_in(read, fold_in(new), matrices)
+            model["query"] = query_sql(separation.query, self.schema, weights, _padding(self.width))
+            model["widths"] = [read.shape[1]]
         if self.reranks and not own_code(served.tree):
             model["score"] = to_sql(frozen(served.trained_tree), self.schema, weights)
         if served.reads_lexical:
@@ -169,7 +181,8 @@ class _Script:
         if plan:
             found = list(losses.rank_baskets(model, check.baskets, k, plan.blend).items)
         else:
-            visitors = losses.with_baskets_as_users(served, check.baskets)
+            new, separation = self.for_new
+            visitors = losses.with_baskets_as_users(new, check.baskets)
             found = indexing.retrieved(visitors, separation, np.arange(len(check.baskets)), depth)
         return Checked(share, loss, losses.loss(check.of_baskets, found, k, reranked=reranked))
 
