@@ -47,9 +47,11 @@ def tabulate(sheet: Sheet) -> list[Table]:
     for (data, encoder), rows in sheet.started().items():
         lines = []
         for row, found in rows.items():
+            if found is None:
+                continue
             paper = quoted.table_2(data, encoder, "es").get(NDCG) if row in published else None
-            spent = [found.budget.label(), found.seeds(), found.trained()] if found else []
-            lines.append([row.title, found.text(NDCG) if found else NOT_RUN, quote(paper), *spent])
+            spent = found.budget.label(), found.seeds(), found.trained()
+            lines.append([row.title, found.text(NDCG), quote(paper), *spent])
         tables.append(Table(f"Figure 3 on {title(data)}, with {title(encoder)}", _COLUMNS, lines))
     return tables
 

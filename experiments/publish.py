@@ -56,7 +56,6 @@ TABLES: Tables = {
     "speed-seeds": report.seeds,
     "speed-gpu": report.gpu,
     "speed-search": report.search,
-    "speed-finalists": report.finalists,
     "speed-memory": report.memory,
     **{f"blend-{name}": table for name, table in blending.TABLES.items()},
     "blend-irspack": functools.partial(blending.against_irspack, figures_at=_RESULTS),

@@ -1,8 +1,8 @@
-"""Is the default search better than the paper's, and can its verdict be trusted?
+"""Is the race better than the paper's search, and can its verdict be trusted?
 
     python -m experiments.race --part=proxy        # does the first round foretell the end?
     python -m experiments.race --part=contest      # the methods and their parts, at equal time
-    python -m experiments.race --part=default      # the default search, with its verdict
+    python -m experiments.race --part=default      # a race at its defaults, with its verdict
     python -m experiments.race --part=calibration  # how often the verdict is wrong
     python -m experiments.race --part=fitness      # the paper's evolution with the race's fitness
 

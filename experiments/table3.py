@@ -8,7 +8,7 @@ import sys
 from experiments import table2
 from experiments.core import script
 from experiments.core.experiment import Experiment, Sheet
-from experiments.core.findings import NDCG, NOT_RUN, Mean, title
+from experiments.core.findings import NDCG, Mean, title
 from experiments.core.tables import Math, Table
 from smgjax import Evaluation
 from smgjax.research import to_latex
@@ -21,7 +21,6 @@ def tabulate(sheet: Sheet) -> list[Table]:
     for (data, encoder, row), found in sheet.found.items():
         names = [title(encoder), row.title]
         if found is None or (search := found.results[0].search) is None:
-            lines[data].append([*names, "", NOT_RUN])
             continue
         for place, each in enumerate(search.finalists, 1):
             formula = Math(to_latex(each.metric))

@@ -31,7 +31,7 @@ _COLUMNS = (
 
 def tabulate(sheet: Sheet) -> list[Table]:
     tables = []
-    for (data, _), rows in sheet.blocks().items():
+    for (data, _), rows in sheet.started().items():
         lines = []
         for row, found in rows.items():
             factor, ndcg = quoted.TABLE_5[row.name]

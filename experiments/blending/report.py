@@ -4,8 +4,11 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from scipy.stats import sem, t
+
 from experiments.blending.logs import LOGS
 from experiments.core import files, plots
+from experiments.core.findings import NOTHING
 from experiments.core.tables import markdown
 
 _RIVALS = {
@@ -15,6 +18,7 @@ _RIVALS = {
     "lightgbm": "LightGBM",
 }
 _MODELS = {"RP3betaRecommender": "RP3β", "IALSRecommender": "iALS", "DenseSLIMRecommender": "EASE"}
+_PUBLISHED = {"lastfm": "0.2196, AutoSMG", "gowalla": "0.1617, NESCL"}
 
 
 def _cells(results: Path, *parts: str, log: str | None = None) -> list[dict[str, Any]]:
@@ -34,26 +38,59 @@ def _signed(value: float) -> str:
 def figures(results: Path) -> str:
     rows = []
     for name, log in LOGS.items():
-        if cells := _cells(results, "figures", log=name):
-            tests = [cell["test"] for cell in cells]
-            rows.append(
-                {
-                    "Log": log.title,
-                    "Budget": f"{log.budget} s",
-                    "Took": f"{mean(cell['seconds'] for cell in cells):.0f} s",
-                    "The search": f"**{mean(tests):.4f}**",
-                    "By seed": ", ".join(f"{each:.4f}" for each in tests),
-                    "Best single signal": f"{mean(x['tested'][x['single']] for x in cells):.4f}",
-                    "Tuned dot product": f"{mean(cell['dot'] for cell in cells):.4f}",
-                    "`better`": f"{sum(x['outcome'] == 'better' for x in cells)} of {len(cells)}",
-                }
-            )
+        if not (cells := _cells(results, "figures", log=name)):
+            continue
+        tests, theirs = [cell["test"] for cell in cells], _curves(results, name)[1]
+        half = t.ppf(0.975, len(tests) - 1) * sem(tests) if len(tests) > 1 else None
+        rows.append(
+            {
+                "Log": log.title,
+                "The search": f"**{mean(tests):.4f}**" + ("" if half is None else f" ± {half:.4f}"),
+                "Took": f"{mean(cell['seconds'] for cell in cells):.0f} s of {log.budget}",
+                "`better`": f"{sum(x['outcome'] == 'better' for x in cells)} of {len(cells)}",
+                "Tuned dot product": f"{mean(cell['dot'] for cell in cells):.4f}",
+                "Best single signal": f"{mean(x['tested'][x['single']] for x in cells):.4f}",
+                "irspack": f"{theirs[-1][1]:.4f}" if theirs else NOTHING,
+                "Best published (quoted)": _PUBLISHED.get(name, NOTHING),
+            }
+        )
     return _table(rows, _cells(results, "figures"))
 
 
+def headline(results: Path) -> str:
+    rows = []
+    for name, log in LOGS.items():
+        cells, theirs = _cells(results, "figures", log=name), _curves(results, name)[1]
+        if cells and theirs:
+            rows.append(
+                {
+                    "Log": log.title,
+                    "smgjax": f"**{mean(cell['test'] for cell in cells):.3f}**",
+                    "Tuned dot product": f"{mean(cell['dot'] for cell in cells):.3f}",
+                    "irspack, in 10 minutes": f"{theirs[-1][1]:.3f}",
+                    "smgjax took": f"{mean(cell['seconds'] for cell in cells) / 60:.1f} min",
+                }
+            )
+    return markdown(rows)
+
+
 def winners(results: Path) -> str:
-    firsts = (cell for name in LOGS for cell in _cells(results, "figures", log=name)[:1])
-    return "\n".join(f"- {LOGS[cell['log']].title}: `{cell['winner']}`" for cell in firsts)
+    def interval(ends: list[float] | None) -> str:
+        return " to ".join(map(_signed, ends)) if ends else NOTHING
+
+    return markdown(
+        [
+            {
+                "Log": log.title,
+                "Test": f"{cell['test']:.4f}",
+                "Over the dot product": interval(cell["over_dot"]),
+                "Over the best signal": interval(cell["over_single"]),
+                "Formula": f"`{cell['winner']}`",
+            }
+            for name, log in LOGS.items()
+            for cell in _cells(results, "figures", log=name)[:1]
+        ]
+    )
 
 
 def _curves(results: Path, name: str) -> tuple[list[tuple[float, float]], ...]:
@@ -74,7 +111,7 @@ def against_irspack(results: Path, figures_at: str = "") -> str:
             continue
         last = _cells(results, "irspack", log=name)[0]["points"][-1]
         passed = next((seconds for seconds, test in ours if test >= last["test"]), None)
-        level = [([0.0, *(y for t, y in theirs if t <= at)][-1], test) for at, test in ours]
+        level = [([0.0, *(y for x, y in theirs if x <= at)][-1], test) for at, test in ours]
         rows.append(
             {
                 "Log": log.title,
@@ -157,6 +194,7 @@ def scale(results: Path) -> str:
 
 TABLES = {
     "figures": figures,
+    "headline": headline,
     "winners": winners,
     "irspack": against_irspack,
     "rivals": rivals,

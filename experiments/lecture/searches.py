@@ -8,7 +8,7 @@ import smgjax
 from experiments.core.tables import markdown
 from experiments.lecture import generated
 from experiments.lecture.site import Site, read_cell
-from experiments.racing.report import searched
+from experiments.racing.report import searches
 from experiments.timing.apart import apart
 
 _SMOKE = {"population": 4, "generations": 0, "finalists": 1, "seeds": 1, "epochs": 2}
@@ -37,5 +37,5 @@ def on_a_million(site: Site) -> None:
 def million_table(results: Path) -> str:
     if (cell := read_cell(results, "million")) is None:
         return markdown([])
-    title = "With {documents:,} documents of {width} dimensions and {queries:,} queries, the race"
-    return searched(title.format(**cell), cell)
+    title = "{documents:,} documents of {width} dimensions, {queries:,} queries"
+    return searches({title.format(**cell): cell})

@@ -11,7 +11,7 @@ from experiments.core.tables import markdown
 from experiments.racing.calibration import CASES
 from experiments.racing.contest import TITLES
 from smgjax import SearchResult
-from smgjax.runs.tables import to_rows
+from smgjax.ranking.measures import ndcg
 
 _FIGURE = "race.png"
 _OUTCOMES = ("better", "no_difference", "worse")
@@ -98,27 +98,35 @@ def draw(results: Path) -> None:
 
 
 def default(results: Path) -> str:
-    def command(cell: dict[str, Any]) -> str:
-        flags = _flags({"method": "race", "data": cell["result"]["data"]} | cell["settings"])
-        return f"**`smgjax search {flags}`**"
+    return searches(
+        {
+            f"`{_flags({'data': cell['result']['data']} | cell['settings'])}`": cell
+            for cell in _cells(results, "default")
+        }
+    )
 
-    blocks = (searched(command(cell), cell) for cell in _cells(results, "default"))
-    return "\n\n".join(blocks) or markdown([])
 
-
-def searched(subject: str, cell: dict[str, Any]) -> str:
-    """A whole search: its cost, its contenders, what the clock cut, and its verdict."""
-    result = SearchResult.from_dict(cell["result"])
-    assert result.verdict is not None
-    rows = to_rows([*result.contenders, *result.references])
-    said = [*(each for each in result.notices if "budget" in each), *result.verdict.sentences]
-    blocks = [
-        f"{subject} trained {result.trained:,} candidates in {result.seconds.total:,.0f} s, "
-        f"verdict included, and at most {cell['peak_gb']:.1f} GB, on {cell['machine']}.",
-        markdown([row | {"metric": f"`{row['metric']}`"} for row in rows]),
-        "\n>\n".join("> " + line.replace("*", r"\*") for line in said),
-    ]
-    return "\n\n".join(blocks)
+def searches(cells: dict[str, dict[str, Any]]) -> str:
+    """A row for each whole search, under its title: its cost, its winner and its verdict."""
+    rows = []
+    for name, cell in cells.items():
+        result = SearchResult.from_dict(cell["result"])
+        verdict, tested = result.verdict, {x.metric: ndcg(x.test) for x in result.contenders}
+        assert verdict is not None
+        interval = verdict.interval
+        rows.append(
+            {
+                "Race": name,
+                "Trained": f"{result.trained:,}",
+                "Took": f"{result.seconds.total:,.0f} s, {cell['peak_gb']:.1f} GB",
+                "Winner": f"`{result.winner.metric}`",
+                "Its test NDCG": f"{ndcg(result.winner.test):.4f}",
+                "The baseline's": f"{tested[verdict.baseline]:.4f}",
+                "Gain, 95%": "{:+.4f} to {:+.4f}".format(*interval) if interval else NOTHING,
+            }
+        )
+    machines = " and ".join(sorted({cell["machine"] for cell in cells.values()}))
+    return markdown(rows) + f"\n\nMeasured on {machines}." * bool(rows)
 
 
 def calibration(results: Path) -> str:

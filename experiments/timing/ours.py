@@ -125,7 +125,7 @@ def trained(data: str, platform: str | None) -> dict[str, Any]:
 
 
 def search(data: str, generations: int, settings: dict[str, Any]) -> dict[str, Any]:
-    """The paper's search with LightGCN, and its finalists."""
+    """The paper's search with LightGCN."""
     with tempfile.TemporaryDirectory() as out:
         asked = {"method": "es", "encoder": "lightgcn", "generations": generations, **settings}
         result = smgjax.search(data, out=out, verdict=False, **asked)
@@ -133,7 +133,6 @@ def search(data: str, generations: int, settings: dict[str, Any]) -> dict[str, A
         "seconds": result.seconds.search / result.trained,
         "search_seconds": result.seconds.search,
         "trained": result.trained,
-        "finalists": [dataclasses.asdict(each) for each in result.finalists],
         "machine": dataclasses.asdict(this_machine(result.route)),
         "backend": result.route.backend,
     }

@@ -7,8 +7,6 @@ from typing import Any
 from experiments.core.machine import Machine
 from experiments.core.tables import markdown
 from smgjax.runs import files
-from smgjax.runs.tables import to_rows
-from smgjax.verdict.records import Evaluation
 
 _COLUMNS = {
     "pytorch": "Tuned PyTorch",
@@ -148,14 +146,6 @@ def search(results: Path) -> str:
         for row in rows
     ]
     return f"{markdown(table)}\n\nMeasured on {_machines(rows)}."
-
-
-def finalists(results: Path) -> str:
-    """What the longest search found."""
-    rows = _rows(results, "search")
-    found = max(rows, key=lambda row: row["generations"])["smgjax"]["finalists"] if rows else []
-    table = to_rows([Evaluation(**each) for each in found])
-    return markdown([row | {"metric": f"`{row['metric']}`"} for row in table])
 
 
 def memory(results: Path) -> str:
