@@ -20,7 +20,7 @@ from smgjax.metrics.tree import Tree
 from smgjax.ranking.full import Model, tie_order
 from smgjax.serving.config import ExportConfig
 from smgjax.serving.served import Served
-from smgjax.serving.stand_ins import own_code, standing_in
+from smgjax.serving.stand_ins import own_code, reads_the_graph, standing_in
 from smgjax.signals.histories import WORDS, Histories
 from smgjax.signals.registry import SIGNALS
 from smgjax.signals.storing import unpacked
@@ -146,7 +146,7 @@ def _has_own_vectors(leaf: Leaf) -> bool:
 def _is_dear_in_sql(fitted: Fitted) -> bool:
     """Whether a basket would read the whole graph, or a dense row for each of its items."""
     dense = isinstance(fitted.arrays.get("factor_0"), np.ndarray) and "items" not in fitted.arrays
-    return dense or "steps" in fitted.arrays or "inverse" in fitted.arrays
+    return dense or reads_the_graph(fitted)
 
 
 def _observed(train: csr_array) -> Holdout:

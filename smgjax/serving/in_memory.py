@@ -21,7 +21,7 @@ from smgjax.ranking.full import tie_order
 from smgjax.serving import source
 from smgjax.serving.blends import as_blend, shortlist_of, source_of_vectors
 from smgjax.serving.served import Served
-from smgjax.serving.stand_ins import own_code
+from smgjax.serving.stand_ins import own_code, with_whole_tables
 from smgjax.serving.templates import blend as portable
 from smgjax.serving.templates import recommender
 from smgjax.signals import linear
@@ -59,12 +59,16 @@ def fold_in(served: Served) -> Any:
 
 
 class InMemory(recommender.Recommender):
-    """A formula of vectors is computed by JAX, as is any code of the user's."""
+    """A formula of vectors is computed by JAX, as is any code of the user's.
 
-    def __init__(self, served: Served) -> None:
+    One that `stays` loaded takes longer to open, and answers sooner.
+    """
+
+    def __init__(self, served: Served, *, stays: bool = False) -> None:
         arrays, scoring, inputs = arrays_of(served), None, served.saved.inputs
         if served.of_signals:
-            blend = as_blend(served)
+            with sparse.kernels(served.route.has_kernels):
+                blend = with_whole_tables(as_blend(served)) if stays else as_blend(served)
             arrays |= {f"blend.{name}": each for name, each in blend.to_arrays().items()}
             scoring = _module(blend, shortlist_of(served))
         if served.radius is not None:

@@ -33,12 +33,11 @@ class Recommender:
     """
 
     def __init__(self, run: str | os.PathLike[str], **settings: Any) -> None:
-        served = (
-            run if isinstance(run, Served) else open_model(run, *distribute(settings, OpenConfig))
-        )
+        once = isinstance(run, Served)  # A command's own, for one request.
+        served: Any = run if once else open_model(run, *distribute(settings, OpenConfig))
         self.metric: str = served.printed
         self.notices: tuple[str, ...] = served.notices
-        self._model = InMemory(served)
+        self._model = InMemory(served, stays=not once)
 
     def recommend(
         self, user: str | int, k: int = 10, *, only: Ids = None, exclude: Ids = None

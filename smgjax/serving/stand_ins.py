@@ -1,7 +1,8 @@
-"""What stands in for the parts of a blend that an export cannot compute."""
+"""What stands in for the parts of a blend that an export cannot compute, or not quickly."""
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -20,6 +21,8 @@ from smgjax.signals.registry import POPULARITY
 
 ROW_LENGTH = 500
 """How many of the scores that an item gives the others are kept."""
+
+_WHOLE_TABLE_ITEMS = 6000
 
 
 def own_code(tree: Tree) -> list[str]:
@@ -62,6 +65,24 @@ def standing_in(blend: Blend, too_dear: Callable[[Fitted], bool] = lambda fitted
     return dataclasses.replace(blend, tree=tree, fitted={x: fitted[x] for x in signals_in(tree)})
 
 
+def reads_the_graph(fitted: Fitted) -> bool:
+    """Whether one request passes over all the pairs."""
+    return "steps" in fitted.arrays or "inverse" in fitted.arrays
+
+
+def with_whole_tables(blend: Blend) -> Blend:
+    """The same blend, in which such signals add a row for each item, if the catalogue is small."""
+    fitted, items = dict(blend.fitted), blend.histories.width
+    tabled: dict[Tree, Arrays] = {}
+    for leaf, each in blend.fitted.items():
+        if items <= _WHOLE_TABLE_ITEMS and not own_code(leaf) and reads_the_graph(each):
+            if (key := each.leaf.fitted_as) not in tabled:
+                rows = _for_each_item(each, items, lambda scored: scored.everywhere)
+                tabled[key] = linear.chain(np.concatenate(rows))
+            fitted[leaf] = Fitted(Leaf(leaf, _reading_tables(each.leaf.signal)), tabled[key])
+    return dataclasses.replace(blend, fitted=fitted)
+
+
 def _can_compute(term: Tree, fitted: dict[Tree, Fitted]) -> bool:
     operators = (node.operator for _, node in term.walk() if node.children)
     known = all(each in op.ALL or each.expand for each in operators)
@@ -78,22 +99,27 @@ def _reading_tables(signal: Signal) -> Signal:
 def _tabled(fitted: Fitted, items: int) -> Arrays:
     if fitted.leaf.signal.history == "none":
         return {"counts": fitted.scores(Histories.of_baskets([[]], items)).everywhere[0]}
-    embeds = fitted.leaf.signal.embed is not None
-
-    def block(rows: slice) -> object:
-        alone = Histories.of_baskets([[each] for each in range(rows.start, rows.stop)], items)
-        scored = fitted.scores(alone)
-        return scored.vectors if embeds else _largest(np.nan_to_num(scored.everywhere, posinf=0))
-
-    blocks: list = list(sparse.on_cores(block, linear.blocks(items, items)))
-    if not embeds:
-        return linear.chain(sparse.compact(scipy.sparse.vstack(blocks)))
+    if fitted.leaf.signal.embed is None:
+        rows = _for_each_item(fitted, items, lambda scored: _largest(scored.everywhere))
+        return linear.chain(sparse.compact(scipy.sparse.vstack(rows)))
+    rows = _for_each_item(fitted, items, lambda scored: scored.vectors)
     kept = {name: fitted.arrays[name] for name in ("users", "items") if name in fitted.arrays}
-    return {**kept, **linear.chain(np.concatenate(blocks))}
+    return {**kept, **linear.chain(np.concatenate(rows))}
+
+
+def _for_each_item(fitted: Fitted, items: int, keep: Callable[[Any], Any]) -> list[Any]:
+    """What is kept of the scores of each item as a basket of one, in blocks of rows."""
+
+    def block(rows: slice) -> Any:
+        alone = Histories.of_baskets([[each] for each in range(rows.start, rows.stop)], items)
+        return keep(fitted.scores(alone))
+
+    return list(sparse.on_cores(block, linear.blocks(items, items)))
 
 
 def _largest(scores: np.ndarray) -> csr_array:
     """By size, whatever their signs."""
+    scores = np.nan_to_num(scores, posinf=0)
     if scores.shape[1] <= ROW_LENGTH:
         return csr_array(scores)
     columns = np.argpartition(-np.abs(scores), ROW_LENGTH, axis=1)[:, :ROW_LENGTH]

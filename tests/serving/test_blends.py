@@ -14,7 +14,7 @@ from smgjax import SmgjaxError
 from smgjax.metrics.blends import signals_in
 from smgjax.metrics.parsing import parse
 from smgjax.runs.model import read_model
-from smgjax.serving import source
+from smgjax.serving import source, stand_ins
 from smgjax.signals.registry import SIGNALS
 from tests.commands import small
 from tests.retrieval import library
@@ -96,6 +96,19 @@ def test_an_export_ranks_any_history_without_jax_or_smgjax(blended, to, tmp_path
 def test_whole_lists_are_the_models(blended, metric, tmp_path):
     assert smgjax.export(blended(metric), out=tmp_path).agreement == 1
     assert_serves_as_the_model(blended(metric), tmp_path, 1000)
+
+
+@pytest.mark.parametrize("metric", ["z(graph(steps=3, recent=2)) - z(graph)", "z(ease)", "ease"])
+def test_a_loaded_model_tables_the_graph_and_ranks_the_same(blended, metric, monkeypatch):
+    run = blended(metric)
+    models = [smgjax.Recommender(run)]
+    monkeypatch.setattr(stand_ins, "_WHOLE_TABLE_ITEMS", 0)
+    models.append(smgjax.Recommender(run))
+    tabled = [all("factor_0" in x for x in each._model.blend._fitted) for each in models]
+    assert tabled == [True, False]
+    for model in models:
+        for expected in smgjax.recommend(run, users=USERS, k=1000).recommendations:
+            assert_same_order(list(model.recommend(expected.user, 30).items), expected)
 
 
 def test_popular_items_fill_and_follow_a_shortlist_in_the_models_order(blended, tmp_path):

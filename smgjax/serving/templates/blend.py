@@ -201,14 +201,14 @@ def _scores(arrays: Any, row: Row, size: int) -> np.ndarray:
     if "steps" in arrays:  # graph
         mass = _dense(row, size) * arrays["before"]
         for _ in range(int(arrays["steps"])):
-            mass = _times(_sparse(_times(_sparse(mass), arrays, "to_items")), arrays, "to_users")
+            mass = _step(
+                _step(mass, arrays, "to_items", "to_users"), arrays, "to_users", "to_items"
+            )
         return mass * arrays["after"]
     if "inverse" in arrays:  # ease, where users are far fewer than items
         weighted = Row(row.columns, row.values * arrays["before"][row.columns])
         users = arrays["inverse"] @ _times(weighted, arrays, "to_items")
-        items = np.repeat(np.arange(size), np.diff(arrays["to_items.indptr"]))
-        terms = arrays["to_items.data"] * users[arrays["to_items.indices"]]
-        scores = np.bincount(items, terms, size) * arrays["after"]
+        scores = _applied(arrays, "to_items", users) * arrays["after"]
         return (scores - _dense(row, size) * arrays["own"]).astype(np.float32)
     return _times(row, arrays, "factor_0") if arrays else _dense(row, size)  # own has no arrays.
 
@@ -268,6 +268,22 @@ def _times(row: Row, arrays: Any, name: str) -> np.ndarray:
     entries = np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
     terms = data[entries] * np.repeat(row.values, lengths)
     return np.bincount(columns[entries], terms, shape[1]).astype(np.float32)
+
+
+def _applied(arrays: Any, name: str, column: np.ndarray) -> np.ndarray:
+    """A CSR array times a dense column."""
+    data, columns, starts = (arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr"))
+    filled, sums = starts[:-1] < starts[1:], np.zeros(len(starts) - 1, column.dtype)
+    sums[filled] = np.add.reduceat(data * column.take(columns), starts[:-1][filled])
+    return sums
+
+
+def _step(mass: np.ndarray, arrays: Any, name: str, transpose: str) -> np.ndarray:
+    """A dense row times a CSR array. One that meets many entries is faster by the transpose."""
+    row, starts = _sparse(mass), arrays[f"{name}.indptr"]
+    if 5 * (starts[row.columns + 1] - starts[row.columns]).sum() <= starts[-1]:
+        return _times(row, arrays, name)
+    return _applied(arrays, transpose, mass)
 
 
 def _dense(row: Row, size: int) -> np.ndarray:
