@@ -207,8 +207,8 @@ def latency(results: Path) -> str:
     if not rows:
         return "Not measured."
     return (
-        f"{markdown(rows)}\n\n`recommend --out` writes these many users' lists a second, from "
-        f"opening the model on: {', and '.join(rates)}. "
+        f"{markdown(rows)}\n\n`recommend --out` writes these many users' lists a second, the "
+        f"opening of the model included: {', and '.join(rates)}. "
         f"Measured on {_cells(results)[0]['machine']}."
     )
 
