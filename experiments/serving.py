@@ -6,8 +6,10 @@ It needs the `benchmark` extra, `psql`, and a database with pgvector whose schem
 replace. What has finished is kept.
 """
 
+import dataclasses
 import functools
 import runpy
+import shutil
 import subprocess
 import tempfile
 import time
@@ -17,6 +19,7 @@ from typing import Any
 
 import numpy as np
 from absl import app, flags
+from scipy.sparse import csr_array, csr_matrix
 
 import smgjax
 from experiments.blending import logs, searches
@@ -27,6 +30,7 @@ from experiments.owning import als, collections
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.load import load
 from smgjax.ranking.measures import ndcg
+from smgjax.runs.model import read_model, write_model
 
 _SEED, _REQUESTS, _BASKET, _TESTED_USERS = 1, 200, 5, 2000
 _EXPORTS = ("numpy", "faiss", "torch", "pgvector")
@@ -64,6 +68,14 @@ def _loaded(out: Path, database: str) -> Callable[..., list[str]]:
     return ask
 
 
+def before_the_test(search: Path, out: Path, test: csr_array) -> Path:
+    """A copy of a search that may offer the test pairs, which it otherwise hides as seen."""
+    saved = read_model(shutil.copytree(search, out))
+    seen = csr_array(saved.seen.sign() > test, dtype=np.float32)
+    write_model(out, dataclasses.replace(saved, seen=seen))
+    return out
+
+
 def on_log(name: str, database: str) -> dict[str, Any]:
     """The model is the one that a verdict tested. `experiments.blend figures` may have left it."""
     budget, reading = logs.LOGS[name].budget, logs.flags_of(name)
@@ -72,6 +84,7 @@ def on_log(name: str, database: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         smgjax.data(**reading, out=(split := (place := Path(scratch)) / "split"))
         rows, test = als.read(split, "train", "validation"), als.read(split, "test")
+        run = before_the_test(run, place / "run", logs.dataset(name).test)
         began = time.perf_counter()
         written = smgjax.recommend(run, k=als.K, out=place / "lists.csv").counts["known"]
         rate = written / (time.perf_counter() - began)
@@ -100,7 +113,7 @@ def on_log(name: str, database: str) -> dict[str, Any]:
 
 
 def _latencies(model: smgjax.Recommender, ask: Any, rows: Any, rng: Any) -> dict[str, Any]:
-    from scipy.sparse import csr_matrix
+    from threadpoolctl import threadpool_limits
 
     rival = als.trained(rows)
     numbers = rng.choice(len(rival.users), _REQUESTS).tolist()
@@ -112,6 +125,14 @@ def _latencies(model: smgjax.Recommender, ask: Any, rows: Any, rng: Any) -> dict
     def for_basket(own: Any, **more: Any) -> Any:
         row = csr_matrix((np.ones(len(own), np.float32), own, [0, len(own)]), (1, width))
         return rival.model.recommend(0, row, recalculate_user=True, **more)
+
+    def at_its_best(request: Any, arguments: Any) -> list[float]:
+        """Its threads can wait on those of BLAS, so it is also timed with one."""
+        with threadpool_limits(1):
+            alone = _milliseconds(request, arguments)
+        found = min(alone, _milliseconds(request, arguments))
+        time.sleep(0.5)  # They go on spinning for a while.
+        return found
 
     named = [rival.items[each].tolist() for each in baskets]
     requests: Any = zip(
@@ -133,7 +154,7 @@ def _latencies(model: smgjax.Recommender, ask: Any, rows: Any, rng: Any) -> dict
     )
     return {
         kind: {
-            "implicit": _milliseconds(theirs, by_number),
+            "implicit": at_its_best(theirs, by_number),
             "python": _milliseconds(ours, by_id),
             "sql": _milliseconds(functools.partial(ask, call), by_id),
         }
