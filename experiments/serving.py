@@ -71,7 +71,9 @@ def _loaded(out: Path, database: str) -> Callable[..., list[str]]:
 def before_the_test(search: Path, out: Path, test: csr_array) -> Path:
     """A copy of a search that may offer the test pairs, which it otherwise hides as seen."""
     saved = read_model(shutil.copytree(search, out))
-    seen = csr_array(saved.seen.sign() > test, dtype=np.float32)
+    padded = test.copy()
+    padded.resize(saved.seen.shape)  # Users whom a filter dropped have rows too.
+    seen = csr_array(saved.seen.sign() > padded, dtype=np.float32)
     write_model(out, dataclasses.replace(saved, seen=seen))
     return out
 
