@@ -19,8 +19,8 @@ def test_a_search_hides_the_test_pairs_and_its_copy_gives_the_verdicts_figure(tm
     test = pd.DataFrame({"user": dataset.user_ids[users], "item": dataset.item_ids[items]})
 
     def figure(folder):
-        model = smgjax.Recommender(folder)
-        return als.scored({user: model.recommend(user, 20).items for user in test["user"]}, test)
+        found = smgjax.recommend(folder, users=test["user"].unique().tolist(), k=20)
+        return als.scored({each.user: each.items for each in found.recommendations}, test)
 
     copy = serving.before_the_test(run, tmp_path / "copy", dataset.test)
     assert figure(run) == 0 < figure(copy) == pytest.approx(winner.test["ndcg@20"])
