@@ -18,7 +18,7 @@ def integers(rng, rows, columns, least=1):
 def check_products(rows, inner, width):
     rng = np.random.default_rng(0)
     a, b = integers(rng, rows, inner, -3), integers(rng, inner, width, -3)
-    for right in (b, np.asfortranarray(np.float64(b)), csr_array(b)):
+    for right in (b, np.asfortranarray(b, np.float64), csr_array(b)):
         np.testing.assert_array_equal(sparse.product(csr_array(a), right), a @ b)
 
 
