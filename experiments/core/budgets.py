@@ -31,6 +31,10 @@ class Budget:
     def without(self, names: Collection[str]) -> "Budget":
         return dataclasses.replace(self, **{name: None for name in vars(self) if name in names})
 
+    def part_of(self, other: "Budget") -> bool:
+        """Whether it is the other, but for settings that do not bear on its cell."""
+        return self.users == other.users and self.settings().items() <= other.settings().items()
+
     def tag(self) -> list[str]:
         """Its part of a file's name."""
         forms = {"population": "p{}", "generations": "g{}", "epochs": "e{}", "seeds": "{}seeds"}

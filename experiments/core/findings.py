@@ -107,7 +107,7 @@ def together(results: Sequence[Result], rows: Sequence[str]) -> dict[str, Findin
     for budget in sorted(
         {each.budget for each in mine}, key=lambda b: (b.size(), b.tag()), reverse=True
     ):
-        within = [e for e in mine if e.budget.settings().items() <= budget.settings().items()]
+        within = [each for each in mine if each.budget.part_of(budget)]
         found = {row: largest(within, mine[0].data, mine[0].encoder, row) for row in rows}
         if len(complete := {row: each for row, each in found.items() if each}) == len(rows):
             return complete

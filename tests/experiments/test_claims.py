@@ -49,6 +49,16 @@ def test_sides_are_compared_at_a_budget_that_both_have(tmp_path):
     assert said == "**did not hold**" and "reduced" in rests_on
 
 
+def test_sides_are_compared_on_the_same_users(tmp_path):
+    sampled = dataclasses.replace(budgets.CPU, users=500)
+    rows(tmp_path, budget=budgets.CPU, dot=0.3)
+    rows(tmp_path, budget=sampled, mlp=0.2, transcf=0.2)
+    assert line(tmp_path, "beats the MLP")[0] == "not tested"
+    rows(tmp_path, budget=sampled, dot=0.1)
+    said, _, measured, _ = line(tmp_path, "beats the MLP")
+    assert said == "**did not hold**" and measured.startswith("Inner product: 0.1000")
+
+
 def test_a_peak_must_stand_above_both_ends(tmp_path):
     rows(tmp_path, figure3.EXPERIMENT, **{"ratio-0.1": 0.1, "ratio-0.7": 0.2, "ratio-1": 0.2})
     assert line(tmp_path, "near 0.7")[0] == "**did not hold**"
