@@ -60,8 +60,7 @@ def main(_: list[str]) -> None:
         save(path, row)
     if _SEARCH.value:
         loop_alone = {"finalists": 1, "epochs": _EPOCHS}
-        whole = apart(ours.search, _DATA, 100, loop_alone)
-        save(path, row | {"search": whole | {"finalists": []}})
+        save(path, row | {"search": apart(ours.search, _DATA, 100, loop_alone)})
     print(report.gpu(results))
     if not row["agreement"]["agrees"]:
         sys.exit("gpu: The GPU and the CPU disagree.")
