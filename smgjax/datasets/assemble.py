@@ -13,6 +13,7 @@ from smgjax.datasets.filters import filtered
 from smgjax.datasets.ids import id_notices
 from smgjax.datasets.log import TEST, TRAIN, VALIDATION, Log
 from smgjax.datasets.splits import split, without_replaced_parts
+from smgjax.datasets.summary import REPEATED
 from smgjax.errors import SmgjaxError
 
 
@@ -32,7 +33,7 @@ def assemble(name: str, log: Log, config: DataConfig, *, synthetic: bool = False
     )
     dropped = dict(log.dropped)
     if merged := rows - sum(dropped.values()) - train.nnz - validation.nnz - test.nnz:
-        dropped["repeated pair"] = int(merged)
+        dropped[REPEATED] = int(merged)
     dataset = Dataset(
         name,
         log.user_ids,

@@ -4,6 +4,8 @@ import dataclasses
 import shlex
 from typing import Any
 
+REPEATED = "repeated pair"
+
 
 @dataclasses.dataclass(frozen=True)
 class DataSummary:
@@ -12,7 +14,7 @@ class DataSummary:
     Attributes:
         pairs: Distinct (user, item) pairs. With repeats, one may be in several parts.
         rows: Rows in the source, dropped ones included.
-        dropped: Rows left out, by reason.
+        dropped: Rows left out of the parts, by reason. With `repeats`, signals read repeated ones.
         cold_users: For `validation` and `test`, its users with no pair in an earlier part.
         retrieval: Whether the users are queries, and the items documents.
         cuts: For `validation` and `test`, the time at which it begins, if the split is in time.
@@ -52,7 +54,8 @@ class DataSummary:
             *(("Read", line) for line in self.read_as),
             *(("Row", _row(each)) for each in self.examples),
             ("Rows", f"{self.rows:,}"),
-            *(("Dropped", f"{count:,} ({reason})") for reason, count in self.dropped.items()),
+            *(("Dropped", f"{count:,} ({reason})") for reason, count in _unread(self).items()),
+            *self._repeats(),
             ("Queries" if self.retrieval else "Users", f"{self.users:,}"),
             ("Documents" if self.retrieval else "Items", f"{self.items:,}"),
             ("Pairs", f"{self.pairs:,}"),
@@ -67,6 +70,10 @@ class DataSummary:
         ]
         return "\n".join(f"{label:<13}{text}" for label, text in facts)
 
+    def _repeats(self) -> list[tuple[str, str]]:
+        count = self.dropped.get(REPEATED) if self.repeats else None
+        return [("Repeats", f"{count:,} (a pair counts once in each part)")] if count else []
+
     def _written(self) -> str:
         flags = f"--data={shlex.quote(self.out or '')}" + " --repeats" * self.repeats
         return f"train.csv, validation.csv and test.csv, which {flags} reads back"
@@ -80,8 +87,8 @@ class DataSummary:
 def losses(summary: DataSummary) -> list[str]:
     """Sentences on the rows that were dropped, and the users who are cold."""
     sentences = []
-    if summary.dropped:
-        reasons = ", ".join(f"{count:,} ({why})" for why, count in summary.dropped.items())
+    if unread := _unread(summary):
+        reasons = ", ".join(f"{count:,} ({why})" for why, count in unread.items())
         sentences.append(f"Of {summary.rows:,} rows, dropped: {reasons}.")
     if any(summary.cold_users.values()) and not summary.retrieval:
         sentences.append(
@@ -89,6 +96,10 @@ def losses(summary: DataSummary) -> list[str]:
             f"in validation and {summary.cold_users['test']:,} in the test."
         )
     return sentences
+
+
+def _unread(summary: DataSummary) -> dict[str, int]:
+    return {why: n for why, n in summary.dropped.items() if why != REPEATED or not summary.repeats}
 
 
 def _row(cells: dict[str, str]) -> str:

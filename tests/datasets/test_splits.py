@@ -14,6 +14,7 @@ from smgjax.datasets import draws
 from smgjax.datasets.assemble import assemble
 from smgjax.datasets.config import DataConfig
 from smgjax.datasets.log import from_numbers, row_order
+from smgjax.datasets.summary import losses
 from smgjax.errors import SmgjaxError
 from tests.datasets.logs import PAIRS, ROWS, pairs, parts, text
 
@@ -32,6 +33,16 @@ def test_a_repeated_pair_counts_once(read):
     assert (dataset.summary().pairs, dataset.dropped) == (3, {"repeated pair": 4})
     assert sum(map(len, parts(dataset))) == 3
     assert set(dataset.train.data) == {1}
+
+
+def test_repeats_are_not_called_dropped_where_signals_read_them(read):
+    rows = "user,item\n" + "a,x\n" * 5 + "a,y\na,z\n"
+    once, again = (read(rows, repeats=repeats).summary() for repeats in (False, True))
+    assert losses(once) == ["Of 7 rows, dropped: 4 (repeated pair)."]
+    assert "Dropped      4" in once.describe() and "Repeats" not in once.describe()
+    assert losses(again) == []
+    assert (again.train, again.validation, again.test) == (3, 1, 1)
+    assert "Repeats      2" in again.describe() and "Dropped" not in again.describe()
 
 
 def test_with_repeats_a_seen_item_can_be_held_out(read):

@@ -23,6 +23,7 @@ from smgjax.datasets.parts import Candidates, Vectors
 from smgjax.datasets.retrieval import copies, embedding, pools, records, splitting
 from smgjax.datasets.retrieval.notices import notices
 from smgjax.datasets.retrieval.texts import Texts
+from smgjax.datasets.summary import REPEATED
 from smgjax.errors import SmgjaxError
 from smgjax.inputs import TextModel
 
@@ -114,7 +115,7 @@ def from_log(name: str, log: Log, config: DataConfig, sources: TextSources) -> D
         read_as=tuple(line for each in read for line in each.read_as),
         examples=log.examples,
         rows=rows,
-        dropped={**log.dropped, **({"repeated pair": merged} if merged else {})},
+        dropped={**log.dropped, **({REPEATED: merged} if merged else {})},
         split=how,
         grades=grades,
         other_folds=tuple(others),
