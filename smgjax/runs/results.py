@@ -187,7 +187,7 @@ def _blend_terms(facts: BlendFacts, layout: str) -> str:
 def _blend_costs(facts: BlendFacts) -> str:
     return (
         f"The winner takes {facts.fit_seconds:,.1f} s to fit, holds {facts.megabytes:,.1f} MB, and "
-        f"ranks for {facts.users_per_second:,.0f} users a second."
+        f"ranks {facts.users_per_second:,.0f} lists a second."
     )
 
 

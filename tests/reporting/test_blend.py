@@ -150,6 +150,8 @@ def test_six_terms_are_readable_on_a_phone(show, won):
     assert "=" not in page.text_content("#formula .typeset")
     overflow = "all => all.map(e => e.scrollWidth - e.clientWidth)"
     assert not any(page.eval_on_selector_all("#verdict .scrolls, #terms th, #formula p", overflow))
+    formula, row = (page.locator(f"#front tbody {x}").last.bounding_box() for x in ("td", "tr"))
+    assert formula["width"] == row["width"]
     page.click("#formula code")
     assert page.evaluate("getSelection().toString()").strip() == LONG
     assert SINGLE in page.inner_text("#baselines tr:has(.tag.signal)")
@@ -204,7 +206,7 @@ def test_a_notebook_has_the_settings_the_terms_and_the_costs(show, won):
     page.set_content(smgjax.SearchResult.read(won)._repr_html_())
     assert page.locator("math").count() == 6
     assert page.locator("code").first.text_content() == LONG
-    assert all(x in page.inner_text("body") for x in ("adds on validation", "users a second"))
+    assert all(x in page.inner_text("body") for x in ("adds on validation", "lists a second"))
 
 
 def test_a_users_text_stays_text(show, won):

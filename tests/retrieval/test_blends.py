@@ -1,5 +1,6 @@
 """The plain search on queries, with several models, a run, and the judgements of other queries."""
 
+import re
 import runpy
 import shutil
 
@@ -69,6 +70,12 @@ def test_a_gain_from_judgements_is_called_that_beside_the_best_without_them(blen
     assert 0 < free.comparison.gain < result.verdict.gain
     assert "needs future queries that are like the judged ones" in result.describe()
     assert "best without judgements" in (out / "report.html").read_text()
+
+
+def test_the_report_speaks_of_queries(blended):
+    page = (blended[0] / "report.html").read_text()
+    said = page[page.index("<body") : page.index('id="reproduce"')]
+    assert "queries a second" in said and not re.search(r"\busers?\b", said, re.I)
 
 
 def test_the_formula_without_judgements_owes_them_nothing(collection, blended, tmp_path):
