@@ -59,8 +59,7 @@ def main(_: list[str]) -> None:
         )
         save(path, row)
     if _SEARCH.value:
-        loop_alone = {"finalists": 1, "epochs": _EPOCHS}
-        save(path, row | {"search": apart(ours.search, _DATA, 100, loop_alone)})
+        save(path, row | {"search": apart(ours.search, _DATA, 100, {})})
     print(report.gpu(results))
     if not row["agreement"]["agrees"]:
         sys.exit("gpu: The GPU and the CPU disagree.")

@@ -108,7 +108,7 @@ def _memory() -> Rows:
         sizes = [times * each for each in _GOWALLA]
         yield f"growth-{times}", {"times": times, **apart(ours.growth, *sizes, 20, 2000)}
     # A step as large as an epoch: what is held is at least what the paper's steps hold.
-    quick = {"proxy_epochs": 1, "epochs": 1, "batch_size": 2**17, "finalists": 1}
+    quick = {"proxy_epochs": 1, "epochs": 1, "batch_size": 2**17}
     yield "population-gowalla", apart(ours.search, "gowalla", 0, quick)
 
 

@@ -125,10 +125,11 @@ def trained(data: str, platform: str | None) -> dict[str, Any]:
 
 
 def search(data: str, generations: int, settings: dict[str, Any]) -> dict[str, Any]:
-    """The paper's search with LightGCN."""
+    """The loop of the paper's search with LightGCN. What follows it is untimed, and cut short."""
+    loop = {"method": "es", "encoder": "lightgcn", "generations": generations}
+    after = {"finalists": 1, "epochs": 10, "verdict": False}
     with tempfile.TemporaryDirectory() as out:
-        asked = {"method": "es", "encoder": "lightgcn", "generations": generations, **settings}
-        result = smgjax.search(data, out=out, verdict=False, **asked)
+        result = smgjax.search(data, out=out, **(loop | after | settings))
     return {
         "seconds": result.seconds.search / result.trained,
         "search_seconds": result.seconds.search,
