@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.stats
 
 from experiments.racing.arena import AT_ONCE, Arena
 from smgjax.metrics.scaling import DOT
@@ -45,7 +44,6 @@ def measure(arena: Arena, **search: Any) -> dict[str, Any]:
     users = len(judged_users(study.development.held_out))
     fresh = _converged(arena, [DOT, *leaders], FRESH_SEEDS)
     of_dot, *others = np.split(finals.per_user(fresh, users), 1 + len(leaders))
-    ranks = scipy.stats.spearmanr([*fitness.values()], [converged[each] for each in fitness])
     return {
         "population": config.population,
         "generations": config.generations,
@@ -59,7 +57,6 @@ def measure(arena: Arena, **search: Any) -> dict[str, Any]:
             }
             for tree, own in fitness.items()
         ],
-        "correlation": float(np.nan_to_num(ranks.statistic)),
         "confirmed": [
             {"metric": to_text(tree), "fresh": float(own.mean()), "lead": estimate(own - of_dot)}
             for tree, own in zip(leaders, others, strict=True)

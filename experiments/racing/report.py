@@ -169,8 +169,8 @@ def fitness(results: Path) -> str:
         blocks += [
             f"**{_place(cell)}**, at {cell['population']} × {cell['generations']}, trained "
             f"{cell['trained']:,} formulas. Of the best {len(found)}, {above['fitness']} pass the "
-            f"dot product in fitness, and {above['converged']} once converged. Among them, the "
-            f"rank correlation of the two figures is {cell['correlation']:.2f}.",
+            f"dot product in fitness, and {above['converged']} once converged. Distinct "
+            f"converged figures among them: {len({x['converged'] for x in found.values()})}.",
             markdown(rows),
         ]
     return "\n\n".join(blocks) or "Not measured."
