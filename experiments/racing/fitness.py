@@ -1,18 +1,20 @@
 """Is it the fitness that keeps AutoSMG from the dot product? All is on validation.
 
-The paper's evolution, in the paper's language, gets the race's fitness. Its best formulas then
-converge under the paper's recipe, and the best of those again with fresh seeds, since a pick among
-many is lucky.
+The paper's evolution, in the paper's language, gets the race's fitness. Its best distinct formulas
+then converge under the paper's recipe, and the best of those again with fresh seeds, since a pick
+among many is lucky.
 """
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from experiments.racing.arena import AT_ONCE, Arena
+from smgjax.metrics import equivalence
 from smgjax.metrics.scaling import DOT
 from smgjax.ranking.measures import judged_users
 from smgjax.research import Tree, to_text
@@ -37,7 +39,9 @@ def measure(arena: Arena, **search: Any) -> dict[str, Any]:
     run = itertools.islice(generations, (config.generations or 0) + 1)
     trials = [trial for generation in run for trial in generation.trials]
     (dot,) = raced.assess(raced.init(), [setup.candidate(DOT)])[1]
-    fitness = {each.tree: each.fitness for each in best_first(trials)[:CONVERGED]}
+    fittest = {each.tree: each.fitness for each in best_first(trials)}
+    kinds = list(distinct(study.probe, fittest))
+    fitness = {tree: fittest[tree] for tree in kinds[:CONVERGED]}
     found = [*dict.fromkeys([DOT, *fitness])]
     converged = {x.tree: x.fitness or 0.0 for x in _converged(arena, found, [study.seed])}
     leaders = sorted(found[1:], key=converged.__getitem__, reverse=True)[:CONFIRMED]
@@ -48,6 +52,7 @@ def measure(arena: Arena, **search: Any) -> dict[str, Any]:
         "population": config.population,
         "generations": config.generations,
         "trained": sum(each.trained for each in trials),
+        "distinct": len(kinds),
         "dot": {"fitness": dot.fitness, "converged": converged[DOT], "fresh": float(of_dot.mean())},
         "formulas": [
             {
@@ -62,6 +67,19 @@ def measure(arena: Arena, **search: Any) -> dict[str, Any]:
             for tree, own in zip(leaders, others, strict=True)
         ],
     }
+
+
+def distinct(probe: equivalence.Probe, trees: Iterable[Tree]) -> Iterator[Tree]:
+    """The first of all that differ only by a positive factor and a term of the user alone.
+
+    The paper's equivalence check counts those as new, so they crowd its best formulas.
+    """
+    known: equivalence.Known = ()
+    for tree in trees:
+        own = equivalence.signature(equivalence.centred(probe(tree).scores))
+        if own and equivalence.find_twin(known, own, length_tolerance=math.inf) is None:
+            known = equivalence.remember(known, own, tree)
+            yield tree
 
 
 def _converged(arena: Arena, trees: Sequence[Tree], seeds: Sequence[int]) -> list[Trial]:

@@ -168,9 +168,9 @@ def fitness(results: Path) -> str:
         ]
         blocks += [
             f"**{_place(cell)}**, at {cell['population']} × {cell['generations']}, trained "
-            f"{cell['trained']:,} formulas. Of the best {len(found)}, {above['fitness']} pass the "
-            f"dot product in fitness, and {above['converged']} once converged. Distinct "
-            f"converged figures among them: {len({x['converged'] for x in found.values()})}.",
+            f"{cell['trained']:,} formulas, of which {cell['distinct']:,} are distinct. Of the "
+            f"best {len(found)} of those, {above['fitness']} pass the dot product in fitness, and "
+            f"{above['converged']} once converged.",
             markdown(rows),
         ]
     return "\n\n".join(blocks) or "Not measured."

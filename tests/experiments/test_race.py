@@ -9,8 +9,9 @@ from matplotlib import image
 
 from experiments import race
 from experiments.core.sources import SMOKE_DATA, sampled, source
-from experiments.racing import arena, calibration, contest
+from experiments.racing import arena, calibration, contest, fitness
 from smgjax.datasets.load import load
+from smgjax.research import parse
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,21 @@ def test_proxies_are_judged_on_distinct_good_formulas(part):
     ours, theirs = cell["proxies"]["race"], cell["proxies"]["es"]
     assert np.mean(ours["fitness"]) > np.mean(theirs["fitness"])
     assert f"{ours['correlation']:.2f}" in table
+
+
+def test_a_factor_and_a_term_of_the_user_do_not_make_a_formula_distinct(tmp_path):
+    new = {
+        "dot(u, v)": True,
+        "dot(scale(v, 0.54), u)": False,
+        "dot(add(scale(v, 3), add(u, ones)), u)": False,
+        "dot(neg(v), u)": True,
+        "dot(add(u, ones), v)": True,
+        "dot(add(scale(v, 2), u), add(ones, u))": False,
+        "cos(u, v)": True,
+    }
+    probe = arena.open_arena(f"{SMOKE_DATA}/mf", tmp_path).usual.probe
+    kept = fitness.distinct(probe, map(parse, new))
+    assert list(kept) == [parse(text) for text, is_new in new.items() if is_new]
 
 
 @pytest.mark.slow
